@@ -1,0 +1,12 @@
+# @package _global_
+steps: 1000000
+algo:
+  name: airl
+  reward: g # g, as in the authors' code; f; or logit: f - temperature * log pi, the paper's
+  state_only: false # g reads the state alone
+  temperature: 0.03 # the weight of log pi in the logit; the paper's is 1
+  hidden: [128]
+  updates: 4 # of the discriminator, per rollout
+  batch: 128 # from each side
+  lr: 3.0e-3
+  gradient_penalty: 1.0

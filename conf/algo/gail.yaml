@@ -1,0 +1,11 @@
+# @package _global_
+steps: 1000000
+algo:
+  name: gail
+  reward: logit # logit: log D - log(1 - D); softplus: -log(1 - D), the paper's; log_d: log D
+  state_only: false # judge (s, s') instead of (s, a), which needs no demonstrated actions
+  hidden: [128]
+  updates: 4 # of the discriminator, per rollout
+  batch: 128 # from each side
+  lr: 3.0e-3
+  gradient_penalty: 1.0

@@ -1,0 +1,4 @@
+# @package _global_
+steps: 1000000
+algo:
+  name: rl

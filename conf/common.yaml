@@ -1,0 +1,71 @@
+# The keys that every command takes, so that the same words find the same run.
+defaults:
+  - _self_
+  - rl: ppo
+  - algo: null
+  - pretrain: all
+  - env: null
+  - optional tuned: ${algo}_${env}
+  - override hydra/job_logging: none
+
+seed: 0
+steps: 0 # each algorithm sets its own
+threads: null # all cores
+device: auto # a GPU for pixels where there is one, else the CPU
+run: null # outputs/<env>/<algo>/<name>/seed_<n>
+json: false
+
+demos: null # the environment's bundled set
+demo_episodes: null
+demo_stride: 1
+preferences: null
+features: null
+init: null
+
+policies: null
+policy_features: null
+posterior: null
+reward_estimate: mean
+delta: 0.05
+episodes: null # 20 for evaluate, 10 for demos
+
+mcmc:
+  sampler: hmc # or the papers' own: walk, policy_walk
+  chains: null # 64 for hmc, 4 for the walks
+  ess: 10000
+  rhat: 1.01
+  max_seconds: 900
+  walk_step: null # 0.005 for walk, 0.1 for policy_walk
+  walk_length: 200000
+  walk_burn_in: 5000
+  walk_thin: 20
+
+wandb:
+  mode: null # online when logged in, else offline
+  project: rlx
+  entity: null
+
+hydra:
+  job:
+    name: rlx
+    chdir: false
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: outputs/multirun/${now:%Y-%m-%d_%H-%M-%S_%f}
+    subdir: .
+  hydra_logging:
+    handlers:
+      console:
+        stream: ext://sys.stderr
+  help:
+    template: |
+      usage: rlx ${hydra.job.config_name} [-m] key=value ...
+
+      Choose a file from each group, as in algo=airl env=halfcheetah:
+
+      $APP_CONFIG_GROUPS
+      Then change any key, as in seed=1 rl.lr=3e-4:
+
+      $CONFIG

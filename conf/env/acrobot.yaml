@@ -1,0 +1,5 @@
+kind: gym
+id: Acrobot-v1
+kwargs: {}
+horizon: null
+terminates: true

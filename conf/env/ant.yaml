@@ -1,0 +1,5 @@
+kind: gym
+id: Ant-v5
+kwargs: {}
+horizon: null
+terminates: true

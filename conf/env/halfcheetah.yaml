@@ -1,0 +1,2 @@
+kind: mujoco
+id: HalfCheetah-v5

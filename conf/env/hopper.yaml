@@ -1,0 +1,2 @@
+kind: mujoco
+id: Hopper-v5

@@ -1,0 +1,5 @@
+kind: gym
+id: Pendulum-v1
+kwargs: {}
+horizon: null
+terminates: false

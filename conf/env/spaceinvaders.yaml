@@ -1,0 +1,7 @@
+# @package _global_
+defaults:
+  - atari
+  - _self_
+
+env:
+  game: space_invaders

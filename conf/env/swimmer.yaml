@@ -1,0 +1,2 @@
+kind: mujoco
+id: Swimmer-v5

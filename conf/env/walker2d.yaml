@@ -1,0 +1,2 @@
+kind: mujoco
+id: Walker2d-v5

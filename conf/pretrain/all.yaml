@@ -1,0 +1,14 @@
+# The weights of the five losses; 0 turns one off.
+vae: 10.0
+temporal: 4.0
+inverse: 0.53
+forward: 1.0
+ranking: 1.0
+
+pairs: 8 # of snippets, per update
+snippet_min: 50
+snippet_max: 99
+frames: 8 # encoded per snippet, evenly spaced; null for all
+windows: 16 # steps per update for the self-supervised losses
+lr: 3.0e-4
+weight_decay: 0.01

@@ -1,0 +1,17 @@
+# @package _global_
+# The authors' schedule: one pair an update, with every frame. It wants a GPU.
+defaults:
+  - all@pretrain
+  - _self_
+
+steps: 60000
+pretrain:
+  # The authors add each self-supervised loss once for each snippet of the pair.
+  vae: 20.0
+  temporal: 8.0
+  inverse: 1.05
+  forward: 200.0
+  pairs: 1
+  frames: null
+  windows: 150
+  lr: 1.0e-4

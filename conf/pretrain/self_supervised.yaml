@@ -1,0 +1,5 @@
+defaults:
+  - all
+  - _self_
+
+ranking: 0

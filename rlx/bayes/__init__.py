@@ -1,0 +1,1 @@
+"""Posteriors over linear rewards: priors, likelihoods, samplers and bounds. Nothing here imports torch."""

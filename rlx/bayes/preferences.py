@@ -1,0 +1,78 @@
+"""Preferences as rows of (better, worse), from a ranking or from a user's file."""
+
+import difflib
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+
+import numpy as np
+
+from rlx.core.errors import InputError
+
+MOST_PAIRS = 2_000_000
+MOST_RANKED = 2000
+TIE = 1e-9
+
+
+def ranked_pairs(scores: np.ndarray) -> np.ndarray:
+    """Every pair that the scores order. Ties give none."""
+    if len(scores) > MOST_RANKED:
+        raise InputError(
+            f"ranking {len(scores):,} episodes gives over {MOST_PAIRS:,} pairs, which is the limit. "
+            f"Use at most {MOST_RANKED:,} episodes, or choose the pairs with preferences=FILE."
+        )
+    return np.argwhere(scores[:, None] - scores > TIE * np.abs(scores).max())
+
+
+def read_preferences(path: Path, names: Sequence[str], numbered: int) -> np.ndarray:
+    """Pairs of indices into `names`, of which the first `numbered` also answer to their row numbers."""
+    from rlx.core.tables import read_table
+
+    table = read_table(path, lambda row: {"better", "worse"} <= set(row), "header row with columns better,worse")
+    if len(table.cells) > MOST_PAIRS:
+        raise InputError(f"{path} has {len(table.cells):,} preferences, over the limit of {MOST_PAIRS:,}.")
+    index, columns = _Index(names, numbered), []
+    for column in (table.find("better"), table.find("worse")):
+        assert column is not None
+        cells = table.texts(column)
+        found: dict[str, int] = {}
+        for line, cell in zip(table.cells.index, cells, strict=True):
+            if cell not in found:
+                found[cell] = index.find(cell, table.place(line, column))
+        columns.append([found[cell] for cell in cells])
+    pairs = np.array(columns).T
+    if (same := pairs[:, 0] == pairs[:, 1]).any():
+        line, name = table.cells.index[same.argmax()], names[pairs[same.argmax(), 0]]
+        raise InputError(f"{path}, line {line}, prefers {name} to itself. Correct it or remove the row.")
+    return pairs
+
+
+class _Index:
+    """Finds an episode by its exact name, then by a looser spelling, then by its row number."""
+
+    def __init__(self, names: Sequence[str], numbered: int) -> None:
+        self.names, self.numbered = names, numbered
+        self.spellings: list[dict[str, list[int]]] = [{}, {}, {}, {}]
+        for row, name in enumerate(names):
+            loose = name.casefold()
+            for known, key in zip(
+                self.spellings, (name, loose, PurePath(loose).name, PurePath(loose).stem), strict=True
+            ):
+                known.setdefault(key, []).append(row)
+
+    def find(self, cell: str, place: str) -> int:
+        number = cell.removesuffix(".0").removesuffix(",0")
+        row = int(number) if number.isdecimal() and int(number) < self.numbered else None
+        for level, known in enumerate(self.spellings if row is None else self.spellings[:1]):
+            rows = known.get(cell.casefold() if level else cell, [])
+            if len(rows) > 1:
+                listed = " or ".join(self.names[each] for each in rows[:3])
+                raise InputError(f"{place}: '{cell}' could be {listed}. Use a full name or a row number.")
+            if rows:
+                return rows[0]
+        if row is not None:
+            return row
+        close = difflib.get_close_matches(cell, self.names[-1000:], n=1, cutoff=0.8)
+        hint = f"Did you mean {close[0]}?" if close else "To rank a policy, first run `rlx evaluate` on it."
+        raise InputError(
+            f"{place}: '{cell}' is neither a row number from 0 to {self.numbered - 1} nor a known name. {hint}"
+        )

@@ -1,0 +1,86 @@
+"""Reading data out of other programs' pickles without running anything that they name.
+
+Not even NumPy's own classes are handed out: a forged dtype can make an array treat bytes as object pointers.
+"""
+
+import pickle
+from collections import OrderedDict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlx.core.errors import InputError, reading
+from rlx.core.limits import check_file
+
+
+class Inert:
+    """Stands in for an object, and only remembers how it was to be built."""
+
+    args: tuple[Any, ...] = ()
+    state: Any = None
+
+    def __init__(self, *args: Any) -> None:
+        self.args = args
+
+    def __setstate__(self, state: Any) -> None:
+        self.state = state
+
+
+class _Dtype(Inert):
+    def numbers(self) -> np.dtype | None:
+        dtype = np.dtype(str(self.args[0]))
+        return dtype.newbyteorder(self.state[1]) if dtype.kind in "biuf" else None
+
+
+class _Array(Inert):
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        shape, kind, fortran, data = self.state[-4:]
+        if kind.numbers() is None:
+            raise ValueError("it holds an array of objects where numbers should be")
+        raw = data.encode("latin-1") if isinstance(data, str) else data
+        return np.frombuffer(raw, kind.numbers()).reshape(shape, order="F" if fortran else "C")
+
+
+def _from_buffer(data: bytes, kind: _Dtype, shape: tuple[int, ...], order: str = "C") -> _Array:
+    array = _Array()
+    array.state = (shape, kind, order == "F", data)
+    return array
+
+
+def _scalar(kind: _Dtype, data: bytes) -> Any:
+    return np.asarray(_from_buffer(data, kind, ())).item() if kind.numbers() else None
+
+
+NUMPY = {"dtype": _Dtype, "ndarray": _Array, "_reconstruct": _Array, "_frombuffer": _from_buffer, "scalar": _scalar}
+PLAIN = {
+    ("collections", "OrderedDict"): OrderedDict,
+    ("_codecs", "encode"): lambda text, _: text.encode("latin-1"),
+    ("__builtin__", "bytes"): lambda: b"",
+}
+
+
+class _Unpickler(pickle.Unpickler):
+    path: Path
+    inert: tuple[str, ...]
+
+    def find_class(self, module: str, name: str) -> Any:
+        if module.split(".")[0] == "numpy" and name in NUMPY:
+            return NUMPY[name]
+        if (module, name) in PLAIN:
+            return PLAIN[module, name]
+        if module.startswith(self.inert):
+            return Inert
+        raise InputError(
+            f"{self.path} asks to run {module}.{name}, and rlx runs no code from files. "
+            "Save plain lists, dictionaries and NumPy arrays instead."
+        )
+
+
+def load_pickle(path: Path, inert: tuple[str, ...] = ()) -> Any:
+    """Plain values, with arrays that `np.asarray` opens. Classes from the `inert` modules become `Inert`."""
+    check_file(path)
+    with reading(path), path.open("rb") as file:
+        unpickler = _Unpickler(file, encoding="latin-1")
+        unpickler.path, unpickler.inert = path, inert
+        return unpickler.load()

@@ -1,0 +1,1 @@
+"""Tasks, and the batched simulators behind them."""

@@ -1,0 +1,89 @@
+"""Atari games on ale-py's vector environment, with its default preprocessing and unclipped scores."""
+
+import re
+from functools import partial
+
+import numpy as np
+from gymnasium import spaces
+
+from rlx.core.errors import InputError, unknown
+from rlx.core.settings import AtariEnv
+from rlx.envs.task import Outcome, Task
+
+STACK, SIDE = 4, 84
+
+MASKS: dict[str, tuple[tuple[int, int], ...]] = {
+    "beam_rider": ((0, 15), (73, 83)),
+    "breakout": ((0, 9),),
+    "enduro": ((70, 83),),
+    "hero": ((54, 83),),
+    "montezuma_revenge": ((0, 9),),
+    "ms_pacman": ((69, 83),),
+    "pong": ((0, 9),),
+    "qbert": ((0, 11),),
+    "seaquest": ((0, 11), (68, 83)),
+    "space_invaders": ((0, 9), (74, 83)),
+    "video_pinball": ((0, 14),),
+}
+"""The rows of the 84 x 84 frame that show the score or the lives."""
+
+
+class AtariEngine:
+    def __init__(self, game: str, threads: int, count: int) -> None:
+        from ale_py.vector_env import AtariVectorEnv
+
+        self.envs = AtariVectorEnv(game, count, num_threads=min(threads, count), reward_clipping=False)
+
+    def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        obs, _ = self.envs.reset(seed=seeds, options={"reset_mask": np.isin(range(self.envs.num_envs), slots)})
+        return obs[slots]
+
+    def step(self, actions: np.ndarray) -> Outcome:
+        obs, reward, terminated, truncated, _ = self.envs.step(actions.astype(np.int64, copy=False))
+        return Outcome(obs, reward, terminated, truncated)
+
+    def close(self) -> None:
+        self.envs.close()
+
+
+def rom_name(game: str) -> str:
+    """ale-py's name for a game, however it is spelled: beam_rider for BeamRider."""
+    from ale_py import roms
+
+    names = {name.replace("_", ""): name for name in roms.get_all_rom_ids()}
+    key = re.sub(r"[^a-z0-9]", "", game.lower())
+    if key not in names:
+        raise unknown("Atari game", game, names.values())
+    return names[key]
+
+
+def atari_task(settings: AtariEnv, threads: int) -> Task:
+    from ale_py import ALEInterface, LoggerMode, roms
+
+    if settings.game is None:
+        raise InputError("env=atari needs env.game, such as env.game=pong.")
+    game = rom_name(settings.game)
+    for rows in settings.mask or []:
+        if len(rows) != 2 or not 0 <= rows[0] <= rows[1] < SIDE:
+            raise InputError(f"env.mask has {rows}, but each entry is a first and a last row from 0 to {SIDE - 1}.")
+    ALEInterface.setLoggerMode(LoggerMode.Error)
+    console = ALEInterface()
+    console.loadROM(str(roms.get_rom_path(game)))
+    return Task(
+        name=game,
+        observation_space=spaces.Box(0, 255, (STACK, SIDE, SIDE), np.uint8),
+        action_space=spaces.Discrete(len(console.getMinimalActionSet())),
+        horizon=settings.horizon,
+        make_engine=partial(AtariEngine, game, threads),
+        game=game,
+        masked_rows=MASKS.get(game) if settings.mask is None else tuple((first, last) for first, last in settings.mask),
+        parallel_episodes=threads,
+    )
+
+
+def require_mask(task: Task) -> None:
+    if task.game and task.masked_rows is None:
+        raise InputError(
+            f"rlx does not know where {task.game} shows its score and lives, and a reward must not see them. "
+            f"Give those rows of the {SIDE} x {SIDE} frame, such as 'env.mask=[[0,9]]', or 'env.mask=[]' if there are none."
+        )

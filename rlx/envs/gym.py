@@ -1,0 +1,61 @@
+"""Any gymnasium environment, through gymnasium's vector API."""
+
+from collections.abc import Callable
+from functools import partial
+
+import gymnasium as gym
+import numpy as np
+
+from rlx.core.errors import InputError
+from rlx.core.settings import GymEnv
+from rlx.envs import spaces
+from rlx.envs.task import Outcome, Task
+
+DEFAULT_HORIZON = 1000
+"""The time limit of an environment that registers none."""
+
+
+class GymEngine:
+    def __init__(self, make_env: Callable[[], gym.Env], count: int) -> None:
+        self.envs = gym.vector.SyncVectorEnv([make_env] * count, autoreset_mode=gym.vector.AutoresetMode.DISABLED)
+
+    def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        seed_of = dict(zip(slots.tolist(), seeds.tolist(), strict=True))
+        everyone = range(self.envs.num_envs)
+        mask = np.array([slot in seed_of for slot in everyone])
+        obs, _ = self.envs.reset(seed=[seed_of.get(slot) for slot in everyone], options={"reset_mask": mask})
+        return spaces.convert_observations(self.envs.single_observation_space, obs)[slots]
+
+    def step(self, actions: np.ndarray) -> Outcome:
+        obs, reward, terminated, truncated, _ = self.envs.step(
+            spaces.native_actions(self.envs.single_action_space, actions)
+        )
+        obs = spaces.convert_observations(self.envs.single_observation_space, obs)
+        return Outcome(obs, reward, terminated, truncated)
+
+    def close(self) -> None:
+        self.envs.close()
+
+
+def gym_task(settings: GymEnv) -> Task:
+    if settings.id is None:
+        raise InputError("env=gym needs env.id, such as env.id=MountainCar-v0 or env.id=my_module:MyEnv-v0.")
+    make_env = partial(gym.make, settings.id, disable_env_checker=True, **settings.kwargs)
+    if settings.horizon is not None:
+        make_env = partial(make_env, max_episode_steps=settings.horizon)
+    try:
+        env = make_env()
+    except (gym.error.Error, ImportError, TypeError) as error:
+        reason = str(error).splitlines()[0].split(" was raised from")[0].rstrip(".")
+        raise InputError(f"env.id={settings.id} cannot be made: {reason}. Check env.id and env.kwargs.") from error
+    with env:
+        assert env.spec is not None
+        return Task(
+            name=env.spec.id,
+            observation_space=spaces.working_observation_space(env.observation_space),
+            action_space=spaces.working_action_space(env.action_space),
+            horizon=env.spec.max_episode_steps or DEFAULT_HORIZON,
+            make_engine=partial(GymEngine, make_env),
+            terminates=settings.terminates,
+            converted_from=(env.observation_space, env.action_space),
+        )

@@ -1,0 +1,101 @@
+"""Gymnasium's planar v5 robots on `mujoco.batch.Batch`, step for step the same as gymnasium's own."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import gymnasium as gym
+import mujoco
+import numpy as np
+from mujoco.batch import Batch
+
+from rlx.core.errors import unknown
+from rlx.core.settings import GymEnv, MujocoEnv
+from rlx.envs.gym import gym_task
+from rlx.envs.task import Outcome, Task
+
+# MuJoCo's own handler prints a deprecation notice per model and leaves MUJOCO_LOG.TXT in the working directory.
+mujoco.set_mju_user_warning(logging.getLogger(__name__).debug)
+
+
+def _hopper_stands(qpos: np.ndarray, qvel: np.ndarray) -> np.ndarray:
+    calm = (np.abs(qpos[:, 2:]) < 100).all(axis=1) & (np.abs(qvel) < 100).all(axis=1)
+    return calm & (qpos[:, 1] > 0.7) & (np.abs(qpos[:, 2]) < 0.2)
+
+
+def _walker_stands(qpos: np.ndarray, qvel: np.ndarray) -> np.ndarray:
+    return (qpos[:, 1] > 0.8) & (qpos[:, 1] < 2.0) & (np.abs(qpos[:, 2]) < 1.0)
+
+
+@dataclass(frozen=True)
+class Robot:
+    control_cost: float
+    reset_noise: float
+    heights: tuple[float, float] | None = None
+    gaussian_velocity: bool = False
+    hidden_positions: int = 1
+    velocity_limit: float | None = None
+    stands: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    """A robot that can fall earns 1 a step until it does, and its episode ends there."""
+
+
+ROBOTS = {
+    "HalfCheetah-v5": Robot(control_cost=0.1, reset_noise=0.1, heights=(-0.7, 0.6), gaussian_velocity=True),
+    "Hopper-v5": Robot(control_cost=1e-3, reset_noise=5e-3, velocity_limit=10, stands=_hopper_stands),
+    "Walker2d-v5": Robot(
+        control_cost=1e-3, reset_noise=5e-3, heights=(0.6, 2.0), velocity_limit=10, stands=_walker_stands
+    ),
+    "Swimmer-v5": Robot(control_cost=1e-4, reset_noise=0.1, hidden_positions=2),
+}
+
+
+class MujocoEngine:
+    def __init__(self, env_id: str, threads: int, count: int) -> None:
+        with gym.make(env_id) as env:
+            self.model = env.get_wrapper_attr("model")
+            self.frame_skip = env.get_wrapper_attr("frame_skip")
+        self.robot = ROBOTS[env_id]
+        self.dt = self.model.opt.timestep * self.frame_skip
+        self.batch = Batch(self.model, count, min(threads, count))
+        self.qpos, self.qvel, self.ctrl = (self.batch.bind(name) for name in ("qpos", "qvel", "ctrl"))
+        self.never = np.zeros(count, bool)
+
+    def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        self.batch.reset(slots, stage=mujoco.mjtStage.mjSTAGE_NONE.value)
+        noise, model = self.robot.reset_noise, self.model
+        for slot, seed in zip(slots, seeds, strict=True):
+            rng = np.random.default_rng(seed)
+            self.qpos[slot] += rng.uniform(-noise, noise, model.nq)
+            gaussian = self.robot.gaussian_velocity
+            self.qvel[slot] = (
+                noise * rng.standard_normal(model.nv) if gaussian else rng.uniform(-noise, noise, model.nv)
+            )
+        self.batch.forward(slots)
+        return self._observe()[slots]
+
+    def step(self, actions: np.ndarray) -> Outcome:
+        before = self.qpos[:, 0].copy()
+        self.ctrl[:] = actions
+        self.batch.step(nstep=self.frame_skip)
+        reward = (self.qpos[:, 0] - before) / self.dt - self.robot.control_cost * np.vecdot(actions, actions)
+        if self.robot.stands is None:
+            return Outcome(self._observe(), reward, self.never, self.never)
+        stands = self.robot.stands(self.qpos, self.qvel)
+        return Outcome(self._observe(), reward + stands, ~stands, self.never)
+
+    def _observe(self) -> np.ndarray:
+        limit = self.robot.velocity_limit
+        velocity = self.qvel if limit is None else self.qvel.clip(-limit, limit)
+        return np.concatenate([self.qpos[:, self.robot.hidden_positions :], velocity], axis=1, dtype=np.float32)
+
+    def close(self) -> None:
+        """The batch's threads end with it."""
+
+
+def mujoco_task(settings: MujocoEnv, threads: int) -> Task:
+    if settings.id not in ROBOTS:
+        raise unknown("batched robot (for others use env=gym)", settings.id, ROBOTS)
+    robot = ROBOTS[settings.id]
+    task = gym_task(GymEnv(settings.id, terminates=robot.stands is not None))
+    return replace(task, heights=robot.heights, make_engine=partial(MujocoEngine, settings.id, threads))

@@ -1,0 +1,62 @@
+"""A task: the place where the differences between vectors, pixels and tables end."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple, Protocol
+
+import numpy as np
+from gymnasium import spaces
+
+if TYPE_CHECKING:
+    from rlx.envs.tabular import TabularMdp
+
+
+class Outcome(NamedTuple):
+    next_obs: np.ndarray
+    """What the action led to: at the end of an episode its last observation, never the next one's first."""
+    reward: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+
+
+class Engine(Protocol):
+    """A batch of environments that resets only when told to. Its results are new arrays, free to keep."""
+
+    def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        """Start an episode in each of the ascending `slots`, and return their first observations."""
+
+    def step(self, actions: np.ndarray) -> Outcome: ...
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Task:
+    name: str
+    observation_space: spaces.Space
+    """A flat float32 Box, a channels-first uint8 image, or Discrete."""
+    action_space: spaces.Space
+    """A flat Box, Discrete or MultiDiscrete."""
+    horizon: int
+    make_engine: Callable[[int], Engine]
+    terminates: bool = True
+    """False where only the time limit ends an episode."""
+    converted_from: tuple[spaces.Space, spaces.Space] | None = None
+    """The environment's own observation and action spaces, where rlx may have converted them."""
+    mdp: "TabularMdp | None" = None
+    game: str | None = None
+    masked_rows: tuple[tuple[int, int], ...] | None = None
+    """Inclusive ranges of pixel rows that show the score or the lives."""
+    heights: tuple[float, float] | None = None
+    """Where a robot's first observed value mostly lies, which tells apart robots whose data have one shape."""
+    parallel_episodes: int = 32
+    """How many episodes are worth playing side by side."""
+
+    @property
+    def native_spaces(self) -> tuple[spaces.Space, spaces.Space]:
+        return self.converted_from or (self.observation_space, self.action_space)
+
+    @property
+    def samples_actions(self) -> bool:
+        """On Atari the most likely action can loop for ever, so policies are judged on drawn ones."""
+        return self.game is not None

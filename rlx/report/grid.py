@@ -1,0 +1,40 @@
+"""A gridworld's true reward, posterior and policy, side by side."""
+
+from pathlib import Path
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from rlx.envs.tabular import TabularMdp
+from rlx.envs.worlds import MOVES
+from rlx.store.files import atomic_write
+
+
+def draw_grid(path: Path, mdp: TabularMdp, mean: np.ndarray, spread: np.ndarray, policy: np.ndarray) -> None:
+    """`mean` and `spread` are of each state's reward, and `policy[S, A]` is optimal for the mean."""
+    assert mdp.grid_size is not None and mdp.true_weights is not None
+    size, cells = mdp.grid_size, mdp.grid_size**2
+    panels = {
+        "True reward": mdp.features @ mdp.true_weights,
+        "Posterior mean": mean,
+        "Posterior SD": spread,
+        "Policy for the mean": mean,
+    }
+    figure = Figure(figsize=(14, 3.4), layout="constrained", dpi=100 if size <= 16 else 200)
+    for axes, (title, values) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
+        top = np.abs(values).max()
+        colours = {"cmap": "Greys", "vmin": 0} if values is spread else {"cmap": "RdBu", "vmin": -top, "vmax": top}
+        image = axes.imshow(values[:cells].reshape(size, size), alpha=0.4 if "Policy" in title else 1, **colours)
+        axes.set(title=title, xticks=[], yticks=[])
+        if "Policy" not in title:
+            figure.colorbar(image, shrink=0.85)
+    terminal = (
+        np.zeros(cells, bool) if mdp.sink is None else mdp.transitions[:: mdp.actions][:cells, mdp.sink].toarray() > 0
+    )
+    states, actions = np.nonzero((policy[:cells] > 0) & ~terminal[:, None])
+    rows, columns = np.divmod(states, size)
+    down, right = 0.42 * MOVES[actions].T
+    axes.quiver(columns, rows, right, down, angles="xy", scale_units="xy", scale=1, width=0.06 / size)
+    axes.scatter(*np.divmod(np.flatnonzero(terminal), size)[::-1], marker="s", color="black", s=1500 / cells)
+    with atomic_write(path) as file:
+        figure.savefig(file, format="png")

@@ -1,0 +1,99 @@
+"""Each stage's result in words, for standard output."""
+
+from typing import Any
+
+Result = dict[str, Any]
+
+MOST_ROWS = 60
+COLUMNS = {
+    "mean": "posterior mean",
+    "lower_bound": "lower bound",
+    "bound_error": "+/- MC error",
+    "prob_beats_best_demo": "P(beats best)",
+    "return_mean": "true return",
+    "policy_loss": "policy loss",
+    "length_mean": "length",
+}
+
+
+def number(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.{0 if abs(value) >= 1000 else 1 if abs(value) >= 100 else 2 if abs(value) >= 1 else 3}f}"
+
+
+def printable(text: str) -> str:
+    """A user's text with nothing in it that a terminal would obey."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
+def train(result: Result) -> list[str]:
+    lines = []
+    if "return_mean" in result:
+        spread = f"{number(result['return_mean'])} +/- {number(result['return_std'])}"
+        lines.append(f"True return       {spread} over {result['episodes']} fresh episodes")
+    if "normalized_score" in result:
+        ends = f"random {number(result['random_return'])} is 0, demonstrations {number(result['demo_return'])} are 1"
+        lines.append(f"Normalised score  {result['normalized_score']:.2f} ({ends})")
+    if "features" in result:
+        lines.append(f"Features          {result['features']} for each of {result['demonstrations']:,} demonstrations")
+    if result.get("ranking"):
+        lines.append(f"Ranking           {result['ranking']}")
+    if result.get("steps"):
+        lines.append(f"Trained           {result['steps']:,} steps in {result['seconds']:.0f} s")
+    return [*lines, f"Run folder        {result['run']}"]
+
+
+def mcmc(result: Result) -> list[str]:
+    state = "Converged" if result["converged"] else "NOT CONVERGED"
+    lines = [
+        f"{state}: least ESS {result['ess_min']:,.0f}, largest R-hat {result['rhat_max']:.4f}, "
+        f"from {result['chains']} chains of {result['draws']:,} draws in {result['seconds']:.1f} s",
+        f"Evidence   {result['evidence']}",
+        f"Posterior  {result['posterior']}",
+    ]
+    return lines if result["converged"] else [*lines, f"These draws give no bound. {result['advice']}"]
+
+
+def evaluate(result: Result) -> list[str]:
+    policies = result["policies"]
+    shown = policies if len(policies) <= MOST_ROWS else policies[: MOST_ROWS // 2] + policies[-MOST_ROWS // 2 :]
+    titles = COLUMNS | {"lower_bound": f"{100 * result.get('delta', 0):g}% bound"}
+    keys = [key for key in COLUMNS if any(row.get(key) is not None for row in shown)]
+    cells = [["policy", *(titles[key] for key in keys), ""]]
+    for row in shown:
+        marks = ["SUSPECT"] * row.get("suspect", False) + ["cut"] * bool(row.get("episodes_cut"))
+        cells.append([printable(row["name"]), *(number(row.get(key)) for key in keys), " ".join(marks)])
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = [
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, values, widths[1:]), marks]).rstrip()
+        for name, *values, marks in cells
+    ]
+    if len(shown) < len(policies):
+        lines.insert(MOST_ROWS // 2 + 1, f"... {len(policies) - len(shown):,} more rows are in result.json")
+    notes = [f"{printable(row['name'])} is suspect: {row['reason']}." for row in shown if row.get("suspect")]
+    notes += [result["advice"]] if result.get("advice") else []
+    for row in shown:
+        if row.get("episodes_cut"):
+            cut = f"{row['episodes_cut']} of {row['episodes']} episodes did not end, and were cut at the time limit"
+            notes.append(f"{printable(row['name'])}: {cut}.")
+    notes += [f"Plot: {result['plot']}"] if "plot" in result else []
+    return [*lines, "", *notes] if notes else lines
+
+
+def demos(result: Result) -> list[str]:
+    ended = "" if result["terminated"] is None else f", of which {result['terminated']:,} were ended by the task"
+    lines = [f"Episodes      {result['episodes']:,}{ended}"]
+    lines.append(f"Steps         {result['steps']:,} ({result['length_min']:,} to {result['length_max']:,} each)")
+    if result["return_mean"] is None:
+        lines.append("True return   not recorded")
+    else:
+        extremes = f"{number(result['return_min'])} to {number(result['return_max'])}"
+        lines.append(f"True return   {number(result['return_mean'])} on average ({extremes})")
+    lines += [f"Observations  {result['observations']}", f"Actions       {result['actions'] or 'not recorded'}"]
+    lines.append(f"Environment   {printable(result['env'] or 'not stated; give env= to check the file against one')}")
+    return [*lines, f"Written to    {result['out']}"] if "out" in result else lines
+
+
+def export(result: Result) -> list[str]:
+    return [f"Wrote {result['out']}; load it with stable_baselines3.PPO.load."]

@@ -1,0 +1,1 @@
+"""Reward learners: the adversarial ones, and feature pre-training for ranked episodes."""

@@ -1,0 +1,112 @@
+"""The loop that GAIL and AIRL share: roll out, fit the discriminator, relabel the rollout, improve the policy."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from rlx.core.episodes import Episodes, Transitions
+from rlx.core.protocols import Metrics, State
+from rlx.core.seeding import stream
+from rlx.core.settings import Adversarial
+from rlx.rewards.absorbing import AbsorbingState
+from rlx.rewards.discriminator import Batch, Discriminator
+from rlx.rl.adam import Adam
+from rlx.rl.networks import load_weights, seed_libraries
+from rlx.rl.ppo import PpoOptimizer
+
+
+def discriminator_loss(
+    discriminator: Discriminator, batch: Batch, log_pi: Tensor, gradient_penalty: float
+) -> tuple[Tensor, Tensor]:
+    """The loss and the logits of a batch whose first half is the demonstrator's and whose second is the policy's."""
+    inputs = [part.requires_grad_() for part in batch[:3] if part.numel()] if gradient_penalty else []
+    logits = discriminator(batch, log_pi)
+    is_expert = torch.arange(len(logits), device=logits.device) < len(logits) // 2
+    loss = nn.functional.binary_cross_entropy_with_logits(logits, is_expert.float())
+    if inputs:
+        # A zero-centred penalty keeps the reward smooth, so that it still points somewhere far from the demonstrations.
+        slopes = torch.autograd.grad(logits.sum(), inputs, create_graph=True)
+        loss = loss + gradient_penalty / len(logits) * sum(slope.square().sum() for slope in slopes)
+    return loss, logits.detach()
+
+
+class AdversarialLearner:
+    def __init__(
+        self,
+        optimizer: PpoOptimizer,
+        discriminator: Discriminator,
+        demonstrations: Episodes,
+        rows: np.ndarray,
+        settings: Adversarial,
+        seed: int,
+    ) -> None:
+        """`rows` are the steps of the demonstrations to learn from."""
+        self.optimizer, self.actor, self.discriminator = optimizer, optimizer.actor, discriminator
+        self.demonstrations, self.rows, self.settings, self.seed = demonstrations, rows, settings, seed
+        self.adam = Adam(discriminator.parameters(), settings.lr)
+        self.absorbing = AbsorbingState(demonstrations, optimizer.task.horizon)
+        self.step = 0
+
+    def advance(self) -> Metrics:
+        rng = stream(self.seed, "round", self.step)
+        seed_libraries(rng)
+        rollout, _ = self.optimizer.collect(rng)
+        steps = rollout.transitions
+        metrics = self._fit_discriminator(steps, rng)
+        self.absorbing.observe(steps.terminated, rollout.steps_left)
+        absorbing_logit, offset = self.absorbing.logits()
+        with torch.no_grad():
+            rewards = self.discriminator.reward(self.discriminator.encode(steps), self._log_pi(steps), offset)
+        metrics["learned_reward"] = rewards.mean().item()
+        absorbing_reward = self.discriminator.absorbing_reward(absorbing_logit)
+        metrics |= self.optimizer.update(rollout, rewards.cpu().numpy(), absorbing_reward)
+        self.step = self.optimizer.step
+        return metrics
+
+    def _fit_discriminator(self, policy_steps: Transitions, rng: np.random.Generator) -> Metrics:
+        size = self.settings.batch
+        for _ in range(self.settings.updates):
+            expert = self.demonstrations.transitions(rng.choice(self.rows, size))
+            both = _stack(expert, policy_steps[rng.integers(len(policy_steps), size=size)])
+            loss, logits = discriminator_loss(
+                self.discriminator, self.discriminator.encode(both), self._log_pi(both), self.settings.gradient_penalty
+            )
+            self.adam.minimize(loss)
+        return {
+            "discriminator/loss": loss.item(),
+            "discriminator/expert_accuracy": (logits[:size] > 0).float().mean().item(),
+            "discriminator/policy_accuracy": (logits[size:] < 0).float().mean().item(),
+        }
+
+    @torch.no_grad()
+    def _log_pi(self, steps: Transitions) -> Tensor:
+        device = self.optimizer.device
+        if not self.discriminator.temperature:
+            return torch.zeros((), device=device)
+        return self.actor.log_prob(*(torch.as_tensor(part, device=device) for part in (steps.obs, steps.actions)))
+
+    def state(self) -> State:
+        return {
+            "optimizer": self.optimizer.state(),
+            "discriminator": self.discriminator.state_dict(),
+            "adam": self.adam.state(),
+            "absorbing": self.absorbing.state(),
+        }
+
+    def restore(self, state: State) -> None:
+        self.optimizer.restore(state["optimizer"])
+        load_weights(self.discriminator, state["discriminator"])
+        self.adam.restore(state["adam"])
+        self.absorbing.restore(state["absorbing"])
+        self.step = self.optimizer.step
+
+
+def _stack(expert: Transitions, policy: Transitions) -> Transitions:
+    # Demonstrations without actions have an empty column for them, and then the discriminator reads none.
+    actions = np.concatenate([expert.actions, policy.actions]) if expert.actions.size else expert.actions
+    return Transitions(
+        np.concatenate([expert.obs, policy.obs]),
+        actions,
+        np.concatenate([expert.next_obs, policy.next_obs]),
+        np.concatenate([expert.terminated, policy.terminated]),
+    )

@@ -1,0 +1,69 @@
+"""What GAIL's and AIRL's discriminators share."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from rlx.core.episodes import Transitions
+from rlx.envs.task import Task
+from rlx.rl import networks
+
+SMALL_CNN = ((16, 7, 3), (16, 5, 2), (16, 3, 2))
+
+
+class Batch(NamedTuple):
+    """Transitions as the networks see them."""
+
+    obs: Tensor
+    actions: Tensor
+    next_obs: Tensor
+    terminated: Tensor
+
+
+class ScalarNet(nn.Module):
+    """One number from an encoded observation and, optionally, an encoded action."""
+
+    def __init__(self, shape: Sequence[int], action_size: int, hidden: Sequence[int]) -> None:
+        super().__init__()
+        self.trunk, size = networks.convolutions(shape, SMALL_CNN, "LeakyReLU") if len(shape) == 3 else (None, shape[0])
+        self.reads_actions = action_size > 0
+        self.head = networks.mlp([size + action_size, *hidden, 1], "ReLU")
+
+    def forward(self, obs: Tensor, actions: Tensor | None = None) -> Tensor:
+        features = obs if self.trunk is None else self.trunk(obs)
+        if self.reads_actions:
+            assert actions is not None
+            features = torch.cat([features, actions], dim=1)
+        return self.head(features).squeeze(1)
+
+
+class Discriminator(nn.Module):
+    """Its forward pass gives the logit log D - log(1 - D), where D is the probability of "demonstration"."""
+
+    temperature = 0.0
+    """The weight of log pi in the logit; at 0 it is not computed."""
+    reads_next_obs = True
+
+    def __init__(self, task: Task, state_only: bool) -> None:
+        super().__init__()
+        self.inputs = networks.Inputs(task.observation_space, task.masked_rows)
+        self.action_inputs = networks.action_inputs(task.action_space)
+        self.action_size = 0 if state_only else self.action_inputs.shape[0]
+
+    def encode(self, transitions: Transitions) -> Batch:
+        obs, actions, next_obs, terminated = (
+            torch.as_tensor(array, device=networks.device_of(self)) for array in vars(transitions).values()
+        )
+        encoded_actions = self.action_inputs(actions) if self.action_size else torch.zeros(0)
+        encoded_next = self.inputs(next_obs) if self.reads_next_obs else torch.zeros(0)
+        return Batch(self.inputs(obs), encoded_actions, encoded_next, terminated)
+
+    def reward(self, batch: Batch, log_pi: Tensor, offset: float) -> Tensor:
+        """What the policy is paid, once `offset` is added to the logit."""
+        raise NotImplementedError
+
+    def absorbing_reward(self, logit: float) -> float:
+        """The same, in the state that follows a termination."""
+        return logit

@@ -1,0 +1,103 @@
+"""Pre-training the encoder on ranked episodes. Its steps are pairs of snippets."""
+
+from collections import defaultdict
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from rlx.core.episodes import Episodes
+from rlx.core.protocols import Metrics, State
+from rlx.core.seeding import stream
+from rlx.core.settings import Pretrain
+from rlx.rewards import losses, snippets
+from rlx.rewards.encoder import Encoder
+from rlx.rl.adam import Adam
+from rlx.rl.networks import device_of, load_weights, seed_libraries
+
+UPDATES_PER_ROUND = 4
+
+
+class PretrainingLearner:
+    def __init__(
+        self,
+        encoder: Encoder,
+        action_space: spaces.Space,
+        episodes: Episodes,
+        preferences: np.ndarray,
+        settings: Pretrain,
+        seed: int,
+    ) -> None:
+        self.encoder, self.episodes, self.preferences = encoder, episodes, preferences
+        self.settings, self.seed = settings, seed
+        self.starts = snippets.window_starts(episodes)
+        self.weights = settings.loss_weights(has_actions=episodes.actions is not None)
+        self.losses = nn.ModuleDict(
+            {
+                "ranking_loss": losses.RankingLoss(encoder.size),
+                "vae_loss": losses.VaeLoss(encoder),
+                "temporal_loss": losses.TemporalLoss(encoder.size),
+                "inverse_loss": losses.InverseDynamicsLoss(encoder.size, action_space),
+                "forward_loss": losses.ForwardDynamicsLoss(encoder.size, action_space),
+            }
+        ).to(device_of(encoder))
+        self.networks = nn.ModuleDict({"encoder": encoder, "losses": self.losses})
+        self.adam = Adam(self.networks.parameters(), settings.lr, settings.weight_decay)
+        self.step = 0
+
+    def advance(self) -> Metrics:
+        rng = stream(self.seed, "round", self.step)
+        seed_libraries(rng)
+        metrics: Metrics = defaultdict(float)
+        for _ in range(UPDATES_PER_ROUND):
+            terms = self._ranking(rng) | self._self_supervised(rng)
+            self.adam.minimize(torch.stack([weight * terms[name] for name, weight in self.weights.items()]).sum())
+            for name, value in terms.items():
+                metrics[f"pretrain/{name}"] += value.item() / UPDATES_PER_ROUND
+        self.step += UPDATES_PER_ROUND * self.settings.pairs
+        return dict(metrics)
+
+    def _ranking(self, rng: np.random.Generator) -> dict[str, Tensor]:
+        if "ranking" not in self.weights:
+            return {}
+        drawn = snippets.draw_snippet_pairs(self.episodes, self.preferences, self.settings, rng)
+        loss, accuracy = self.losses["ranking_loss"](
+            self._phi(drawn.rows), self._tensor(drawn.snippet), self._tensor(drawn.weights), self.settings.pairs
+        )
+        return {"ranking": loss, "snippet_accuracy": accuracy}
+
+    def _self_supervised(self, rng: np.random.Generator) -> dict[str, Tensor]:
+        if set(self.weights) == {"ranking"}:
+            return {}
+        rows, terms, actions = rng.choice(self.starts, self.settings.windows), {}, self.episodes.actions
+        inputs = self.encoder.inputs(self._tensor(self.episodes.observations[rows]))
+        hidden = self.encoder.trunk(inputs)
+        phi = self.encoder.mean(hidden)
+        if "vae" in self.weights:
+            terms["vae"] = self.losses["vae_loss"](inputs, hidden, phi)
+        if "temporal" in self.weights:
+            others = snippets.nearby_rows(self.episodes, rows, self.settings.snippet_max, rng)
+            terms["temporal"] = self.losses["temporal_loss"](phi, self._phi(others), self._tensor(others - rows))
+        if "inverse" in self.weights and actions is not None:
+            terms["inverse"] = self.losses["inverse_loss"](phi, self._phi(rows + 1), self._tensor(actions[rows]))
+        if "forward" in self.weights and actions is not None:
+            with torch.no_grad():
+                later = self._phi(rows + snippets.FORWARD_STEPS)
+            taken = self._tensor(actions[np.arange(snippets.FORWARD_STEPS)[:, None] + rows])
+            terms["forward"] = self.losses["forward_loss"](phi, later, taken)
+        return terms
+
+    def _phi(self, rows: np.ndarray) -> Tensor:
+        return self.encoder(self._tensor(self.episodes.observations[rows]))
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, device=device_of(self.encoder))
+
+    def state(self) -> State:
+        return {"step": self.step, "weights": self.networks.state_dict(), "adam": self.adam.state()}
+
+    def restore(self, state: State) -> None:
+        self.step = state["step"]
+        load_weights(self.networks, state["weights"])
+        self.adam.restore(state["adam"])

@@ -1,0 +1,59 @@
+"""torch's fused Adam without `torch.optim.Optimizer`, whose first use imports the compiler and costs a second."""
+
+from collections.abc import Iterable
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adam import adam
+
+from rlx.core.protocols import State
+
+
+class Adam:
+    """AdamW, with as much of an optimiser's interface as SB3 calls."""
+
+    def __init__(
+        self, parameters: Iterable[nn.Parameter], lr: float, weight_decay: float = 0.0, eps: float = 1e-8
+    ) -> None:
+        self.parameters: list[Tensor] = list(parameters)
+        self.param_groups = [{"lr": lr}]
+        self.weight_decay, self.eps = weight_decay, eps
+        self.moments = {
+            "first": [torch.zeros_like(parameter) for parameter in self.parameters],
+            "second": [torch.zeros_like(parameter) for parameter in self.parameters],
+            "steps": [torch.zeros((), device=parameter.device) for parameter in self.parameters],
+        }
+
+    def zero_grad(self) -> None:
+        for parameter in self.parameters:
+            parameter.grad = None
+
+    @torch.no_grad()
+    def step(self) -> None:
+        gradients = [torch.zeros_like(each) if each.grad is None else each.grad for each in self.parameters]
+        first, second, steps = self.moments.values()
+        adam(
+            *(self.parameters, gradients, first, second, [], steps),
+            fused=True,
+            decoupled_weight_decay=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=self.param_groups[0]["lr"],
+            weight_decay=self.weight_decay,
+            eps=self.eps,
+            maximize=False,
+        )
+
+    def minimize(self, loss: Tensor) -> None:
+        self.zero_grad()
+        loss.backward(inputs=self.parameters)
+        self.step()
+
+    def state(self) -> State:
+        return {name: {str(i): tensor for i, tensor in enumerate(tensors)} for name, tensors in self.moments.items()}
+
+    def restore(self, state: State) -> None:
+        for name, tensors in self.moments.items():
+            for index, tensor in enumerate(tensors):
+                tensor.copy_(torch.as_tensor(state[name][str(index)]))

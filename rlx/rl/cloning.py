@@ -1,0 +1,42 @@
+"""Behavioural cloning, the baseline: maximise the likelihood of the demonstrated actions."""
+
+import numpy as np
+import torch
+
+from rlx.core.episodes import Episodes
+from rlx.core.protocols import Metrics, State
+from rlx.core.seeding import stream
+from rlx.core.settings import Cloning
+from rlx.rl.actor import Actor
+from rlx.rl.adam import Adam
+from rlx.rl.networks import device_of, load_weights
+
+UPDATES_PER_ROUND = 25
+
+
+class CloningLearner:
+    """Its steps are gradient updates; it never touches the environment."""
+
+    def __init__(self, actor: Actor, episodes: Episodes, rows: np.ndarray, settings: Cloning, seed: int) -> None:
+        self.actor, self.episodes, self.rows, self.settings, self.seed = actor, episodes, rows, settings, seed
+        self.adam = Adam(actor.parameters(), settings.lr, settings.weight_decay)
+        self.step = 0
+
+    def advance(self) -> Metrics:
+        assert self.episodes.actions is not None
+        rng, device = stream(self.seed, "round", self.step), device_of(self.actor)
+        for _ in range(UPDATES_PER_ROUND):
+            rows = rng.choice(self.rows, self.settings.batch)
+            obs = torch.as_tensor(self.episodes.observations[rows], device=device)
+            loss = -self.actor.log_prob(obs, torch.as_tensor(self.episodes.actions[rows], device=device)).mean()
+            self.adam.minimize(loss)
+        self.step += UPDATES_PER_ROUND
+        return {"bc/loss": loss.item()}
+
+    def state(self) -> State:
+        return {"step": self.step, "weights": self.actor.state_dict(), "adam": self.adam.state()}
+
+    def restore(self, state: State) -> None:
+        self.step = state["step"]
+        load_weights(self.actor, state["weights"])
+        self.adam.restore(state["adam"])

@@ -1,0 +1,130 @@
+"""Building blocks shared by policies and reward networks."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from torch import Tensor, nn
+
+from rlx.core.episodes import Episodes
+from rlx.envs.spaces import choice_counts, is_image, shape_of
+
+ACTIVATIONS = ("Tanh", "ReLU", "LeakyReLU", "ELU", "GELU", "SiLU")
+
+SPREAD_FLOOR = 0.05
+"""Added to each input's SD, so that one that the data hold still does not blow up when a policy moves it."""
+
+STATISTICS_BYTES = 2**26
+
+
+def mlp(sizes: Sequence[int], activation: str) -> nn.Sequential:
+    """Linear layers, each but the last followed by the activation."""
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(sizes):
+        layers += [nn.Linear(inputs, outputs), getattr(nn, activation)()]
+    return nn.Sequential(*layers[:-1])
+
+
+def convolutions(
+    shape: Sequence[int], layers: Sequence[tuple[int, int, int]], activation: str
+) -> tuple[nn.Sequential, int]:
+    """Unpadded (channels, kernel, stride) layers ending in a flat vector, and that vector's size."""
+    channels, height, width = shape
+    modules: list[nn.Module] = []
+    for outputs, kernel, stride in layers:
+        kernel = min(kernel, height, width)
+        modules += [nn.Conv2d(channels, outputs, kernel, stride), getattr(nn, activation)()]
+        channels, height, width = outputs, (height - kernel) // stride + 1, (width - kernel) // stride + 1
+    return nn.Sequential(*modules, nn.Flatten()), channels * height * width
+
+
+def initialize_orthogonally(network: nn.Module, last_gain: float) -> None:
+    layers = [layer for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
+    for layer in layers:
+        nn.init.orthogonal_(layer.weight, last_gain if layer is layers[-1] else 2**0.5)
+        assert layer.bias is not None
+        nn.init.zeros_(layer.bias)
+
+
+def centre_and_radius(box: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
+    """The map from [-1, 1] to a box; the identity along its unbounded sides."""
+    bounded = (box.low > -1e6) & (box.high < 1e6) & (box.low < box.high)
+    low, high = np.where(bounded, box.low, -1), np.where(bounded, box.high, 1)
+    return ((high + low) / 2).astype(np.float32), ((high - low) / 2).astype(np.float32)
+
+
+class Inputs(nn.Module):
+    """Turns observations or actions into floats: standardised vectors, one-hot choices, or masked pixels in [0, 1]."""
+
+    mean: Tensor
+    scale: Tensor
+    pixel_scale: Tensor
+
+    def __init__(self, space: spaces.Space, masked_rows: Sequence[Sequence[int]] | None = None) -> None:
+        super().__init__()
+        self.pixels = is_image(space)
+        self.choices = [] if isinstance(space, spaces.Box) else choice_counts(space)
+        self.shape = (sum(self.choices),) if self.choices else shape_of(space)
+        self.is_vector = not self.pixels and not self.choices
+        self.limit: float | None = None
+        if self.is_vector:
+            self.register_buffer("mean", torch.zeros(self.shape))
+            self.register_buffer("scale", torch.ones(self.shape))
+        if self.pixels:
+            self.register_buffer("pixel_scale", torch.full((self.shape[1], 1), 1 / 255))
+            for first, last in masked_rows or ():
+                self.pixel_scale[first : last + 1] = 0
+
+    def standardize(self, mean: np.ndarray, spread: np.ndarray) -> None:
+        self.mean.copy_(torch.as_tensor(mean))
+        self.scale.copy_(torch.as_tensor(1 / spread))
+
+    def fit(self, episodes: Episodes, rows: np.ndarray) -> None:
+        """Standardise vectors by the observations at `rows`, or by a random sample if they are very many."""
+        if self.is_vector:
+            most = STATISTICS_BYTES // (4 * self.shape[0])
+            obs = episodes.observations[np.random.default_rng(0).choice(rows, most) if len(rows) > most else rows]
+            self.standardize(obs.mean(axis=0, dtype=np.float64), obs.std(axis=0, dtype=np.float64) + SPREAD_FLOOR)
+
+    def forward(self, values: Tensor) -> Tensor:
+        if self.is_vector:
+            standardized = (values - self.mean) * self.scale
+            return standardized if self.limit is None else standardized.clamp(-self.limit, self.limit)
+        if self.pixels:
+            return values.contiguous(memory_format=torch.channels_last) * self.pixel_scale
+        columns = values.long().reshape(len(values), -1).T
+        return torch.cat([nn.functional.one_hot(*pair) for pair in zip(columns, self.choices, strict=True)], 1).float()
+
+
+def action_inputs(space: spaces.Space) -> Inputs:
+    inputs = Inputs(space)
+    if isinstance(space, spaces.Box):
+        inputs.standardize(*centre_and_radius(space))
+    return inputs
+
+
+def device_of(network: nn.Module) -> torch.device:
+    return next(network.parameters()).device
+
+
+def load_weights(network: nn.Module, arrays: dict[str, np.ndarray]) -> None:
+    network.load_state_dict({name: torch.as_tensor(array) for name, array in arrays.items()})
+
+
+def seed_libraries(rng: np.random.Generator) -> None:
+    """Seed the global generators that torch's initialisers and SB3's minibatches draw from."""
+    seed = int(rng.integers(2**31))
+    torch.manual_seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+
+
+def use_torch(device: str, threads: int, pixels: bool) -> torch.device:
+    """Set torch up for a job. Small dense networks are fastest on one CPU thread; convolutions take all there is."""
+    torch.set_num_threads(threads if pixels else 1)
+    torch.set_flush_denormal(True)
+    torch.distributions.Distribution.set_default_validate_args(False)
+    if device == "auto":
+        device = "cuda" if pixels and torch.cuda.is_available() else "cpu"
+    return torch.device(device)

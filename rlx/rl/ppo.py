@@ -1,0 +1,172 @@
+"""Stable-Baselines3's PPO, fed whole rollouts from a batched simulator."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from stable_baselines3 import PPO
+from stable_baselines3.common.buffers import RolloutBuffer
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.utils import FloatSchedule, LinearSchedule
+from torch import Tensor, nn
+
+from rlx.core.episodes import Transitions
+from rlx.core.protocols import Metrics, State
+from rlx.core.seeding import derive_seed
+from rlx.core.settings import Ppo
+from rlx.envs.simulator import Simulator
+from rlx.envs.task import Task
+from rlx.rl import networks
+from rlx.rl.actor import Actor
+from rlx.rl.adam import Adam
+from rlx.rl.moments import Moments
+
+REWARD_MEMORY = 10
+"""Rewards are standardised by this many recent rollouts, since a learned reward keeps moving."""
+
+LOGGED = ("approx_kl", "clip_fraction", "entropy_loss", "explained_variance", "value_loss")
+
+
+@dataclass(frozen=True)
+class Rollout:
+    """Steps in time order, all environments' first steps first."""
+
+    transitions: Transitions
+    raw_actions: np.ndarray
+    truncated: np.ndarray
+    steps_left: np.ndarray
+    """How many more steps the time limit would have allowed after each."""
+
+
+class ActorCritic(nn.Module):
+    """An actor and a value network, with the methods of a policy that SB3's update calls."""
+
+    def __init__(self, actor: Actor, settings: Ppo, device: torch.device) -> None:
+        super().__init__()
+        self.actor = actor
+        hidden = [] if actor.inputs.pixels else settings.hidden
+        self.critic = networks.mlp([actor.feature_size, *hidden, 1], settings.activation)
+        networks.initialize_orthogonally(self.critic, last_gain=1.0)
+        self.to(device)
+        self.flat_parameters = list(super().parameters())
+        self.optimizer = Adam(self.flat_parameters, settings.lr, eps=1e-5)
+
+    def parameters(self, recurse: bool = True) -> list[nn.Parameter]:  # type: ignore[override]
+        """SB3 asks at every minibatch, and walking the modules takes longer than the clipping that it asks for."""
+        return self.flat_parameters
+
+    def set_training_mode(self, mode: bool) -> None:
+        """No layer here behaves differently in training."""
+
+    def evaluate_actions(self, obs: Tensor, raw_actions: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        features = self.actor.features(obs)
+        distribution = self.actor.distribution(features)
+        return self.critic(features), distribution.log_prob(raw_actions), distribution.entropy()
+
+    def predict_values(self, obs: Tensor) -> Tensor:
+        return self.critic(self.actor.features(obs))
+
+
+class PpoOptimizer:
+    """Collects a rollout, takes rewards for all of it at once, and lets SB3 compute advantages and update."""
+
+    def __init__(self, task: Task, actor: Actor, settings: Ppo, seed: int, device: torch.device) -> None:
+        self.task, self.actor, self.settings, self.device = task, actor, settings, device
+        self.step = 0
+        self.simulator = Simulator(task, settings.envs, derive_seed(seed, "training"), settings.restart_every)
+        self.simulator.stagger()
+        self.policy = ActorCritic(actor, settings, device)
+        self.reward_moments = Moments(REWARD_MEMORY)
+        self.buffer = RolloutBuffer(
+            *(settings.rollout, task.observation_space, task.action_space, device),
+            gae_lambda=settings.gae_lambda,
+            gamma=settings.gamma,
+            n_envs=settings.envs,
+        )
+        self.sb3 = self._make_sb3()
+
+    def _make_sb3(self) -> PPO:
+        settings = self.settings
+        sb3 = PPO(
+            "MlpPolicy",
+            env=None,  # type: ignore[arg-type]
+            batch_size=settings.batch,
+            n_epochs=settings.epochs,
+            ent_coef=settings.entropy,
+            vf_coef=settings.value_weight,
+            max_grad_norm=settings.max_grad_norm,
+            device=self.device,
+            _init_setup_model=False,
+        )
+        sb3.policy = self.policy  # type: ignore[assignment]
+        sb3.action_space, sb3.rollout_buffer = self.task.action_space, self.buffer
+        sb3.lr_schedule = LinearSchedule(settings.lr, settings.final_lr, end_fraction=1.0)
+        sb3.clip_range = FloatSchedule(settings.clip)
+        sb3.set_logger(Logger(None, []))
+        return sb3
+
+    def collect(self, rng: np.random.Generator) -> tuple[Rollout, np.ndarray]:
+        """A rollout and, apart from it, its true rewards."""
+        steps = []
+        for _ in range(self.settings.rollout):
+            obs, steps_left = self.simulator.obs, self.task.horizon - 1 - self.simulator.ages
+            raw = self.actor.raw_actions(obs, rng, sample=True)
+            actions = self.actor.to_actions(raw)
+            steps.append((obs, raw, actions, steps_left, *self.simulator.step(actions)))
+        obs, raw, actions, steps_left, next_obs, rewards, terminated, truncated = map(
+            np.concatenate, zip(*steps, strict=True)
+        )
+        self.step += len(obs)
+        return Rollout(Transitions(obs, actions, next_obs, terminated), raw, truncated, steps_left), rewards
+
+    def update(self, rollout: Rollout, rewards: np.ndarray, absorbing_reward: float = 0.0) -> Metrics:
+        """Improve the policy. After a termination, `absorbing_reward` is paid for ever."""
+        gamma, terminated = self.settings.gamma, rollout.transitions.terminated
+        self.reward_moments.update(rewards)
+        # The absorbing state's reward shifts with the rest, so standardising leaves the best policy as it was.
+        mean = self.reward_moments.mean
+        tail = terminated * gamma / (1 - gamma) * (absorbing_reward - mean)
+        scale = np.sqrt(self.reward_moments.variance + np.mean(tail**2) * (1 - gamma)) + 1e-8
+        self._fill_buffer(rollout, (rewards - mean + tail) / scale * np.sqrt(1 - gamma))
+        # The rate follows the step count, not the budget, so a run continued with more steps is the longer run.
+        self.sb3._current_progress_remaining = 1 - self.step / self.settings.decay_steps
+        self.sb3.train()
+        return {f"ppo/{name}": float(self.sb3.logger.name_to_value[f"train/{name}"]) for name in LOGGED}
+
+    @torch.no_grad()
+    def _fill_buffer(self, rollout: Rollout, rewards: np.ndarray) -> None:
+        buffer, batch, envs = self.buffer, rollout.transitions, self.settings.envs
+        values, log_probs, _ = self.policy.evaluate_actions(self._tensor(batch.obs), self._tensor(rollout.raw_actions))
+        if rollout.truncated.any():
+            # A time limit is not a termination: the episode would have gone on.
+            beyond = self.policy.predict_values(self._tensor(batch.next_obs[rollout.truncated]))
+            rewards[rollout.truncated] += self.settings.gamma * beyond.cpu().numpy().ravel()
+        ended = (batch.terminated | rollout.truncated).reshape(-1, envs)
+        buffer.reset()
+        buffer.observations = batch.obs.reshape(buffer.observations.shape)
+        buffer.actions = rollout.raw_actions.reshape(buffer.actions.shape)
+        buffer.rewards[:] = rewards.reshape(-1, envs)
+        buffer.values[:] = values.cpu().numpy().reshape(-1, envs)
+        buffer.log_probs[:] = log_probs.cpu().numpy().reshape(-1, envs)
+        buffer.episode_starts[1:] = ended[:-1]
+        buffer.full = True
+        buffer.compute_returns_and_advantage(self.policy.predict_values(self._tensor(self.simulator.obs)), ended[-1])
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, device=self.device)
+
+    def state(self) -> State:
+        return {
+            "step": self.step,
+            "weights": self.policy.state_dict(),
+            "adam": self.policy.optimizer.state(),
+            "reward_moments": self.reward_moments.state(),
+            "simulator": self.simulator.state(),
+        }
+
+    def restore(self, state: State) -> None:
+        self.step = state["step"]
+        networks.load_weights(self.policy, state["weights"])
+        self.policy.optimizer.restore(state["adam"])
+        self.reward_moments.restore(state["reward_moments"])
+        self.simulator.restore(state["simulator"])

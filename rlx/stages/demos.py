@@ -1,0 +1,98 @@
+"""`rlx demos`: record demonstrations from a policy, or check, summarise and convert a file of them."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlx.core.episodes import Demonstrations
+from rlx.core.errors import InputError
+from rlx.core.protocols import Policy
+from rlx.demos.load import load_demonstrations
+from rlx.demos.write import check_destination, write_demonstrations
+from rlx.envs.catalog import make_task
+from rlx.envs.spaces import shape_in_words
+from rlx.envs.task import Task
+from rlx.stages import identity
+from rlx.stages.finding import find_run, open_run
+from rlx.stages.inputs import BUILT_IN_POLICIES, demonstrations_for, load_policy, required_policy_file
+from rlx.stages.job import Job
+from rlx.stages.saved_run import SavedRun
+
+EPISODES = 10
+
+
+def run(job: Job) -> dict[str, Any]:
+    options = job.options
+    out, source = Path(options.out) if options.out else None, options.policy
+    if not source and not options.demos and (options.run or options.checkpoints or (job.algo and out)):
+        source = str(open_run(*find_run(job)).path)
+    if source and options.demos:
+        raise InputError("demos= reads a file and policy= records one. Give only one of them.")
+    task = _task(job, source)
+    if out:
+        check_destination(out, replays=bool(source and task and task.game))
+    if source is None:
+        demonstrations = demonstrations_for(job, task)
+    else:
+        assert task is not None
+        if out is None:
+            raise InputError("recording needs out=PATH: an .npz or .h5 file, a .jsonl for Atari, or a Minari folder.")
+        demonstrations = _record(job, task, _policies(job, task, source), out)
+    if out and not out.exists():
+        write_demonstrations(out, demonstrations, task)
+    return _summary(demonstrations, task) | ({"out": str(out)} if out else {})
+
+
+def next_command(job: Job, result: dict[str, Any]) -> None:
+    """Demonstrations serve many commands."""
+
+
+def _task(job: Job, source: str | None) -> Task | None:
+    if source and "env" not in job.typed and (Path(source) / "manifest.json").is_file():
+        return SavedRun(Path(source), job.threads).task
+    if source:
+        identity.require(job, "env")
+    return make_task(job.env, job.threads) if job.env else None
+
+
+def _policies(job: Job, task: Task, source: str) -> list[Policy]:
+    count = job.options.checkpoints
+    if not count:
+        return [load_policy(source if source in BUILT_IN_POLICIES else required_policy_file(source), task, job)]
+    snapshots = sorted(Path(source).glob("checkpoints/policy_*.safetensors"))
+    if len(snapshots) < count:
+        raise InputError(
+            f"checkpoints={count}, but {source} has {len(snapshots)} saved policies. Name a run, or lower it."
+        )
+    chosen = np.linspace(len(snapshots) - 1, 0, count).round().astype(int)[::-1]
+    return [load_policy(snapshots[index], task, job) for index in chosen]
+
+
+def _record(job: Job, task: Task, policies: list[Policy], out: Path) -> Demonstrations:
+    from rlx.demos.record import record, record_replays
+    from rlx.demos.replays import write_replays
+
+    options = job.options
+    episodes = options.episodes or (1 if options.checkpoints else EPISODES)
+    if out.suffix.lower() != ".jsonl":
+        return record(policies, task, episodes, options.seed, options.sample)
+    write_replays(out, record_replays(policies, task, episodes, options.seed))
+    return load_demonstrations(out, task, job.threads)
+
+
+def _summary(demonstrations: Demonstrations, task: Task | None) -> dict[str, Any]:
+    episodes, returns = demonstrations.episodes, demonstrations.returns
+    statistics = {name: None if returns is None else float(getattr(returns, name)()) for name in ("mean", "min", "max")}
+    return {
+        "episodes": len(episodes),
+        "steps": episodes.steps,
+        **{f"return_{name}": value for name, value in statistics.items()},
+        "length_min": int(episodes.lengths.min()),
+        "length_max": int(episodes.lengths.max()),
+        "terminated": int(episodes.terminated.sum()) if task else None,
+        "observations": shape_in_words(episodes.observations.shape[1:]),
+        "actions": None if episodes.actions is None else shape_in_words(episodes.actions.shape[1:]),
+        "clipped_actions": demonstrations.clipped_actions,
+        "env": task.name if task else demonstrations.env_id,
+    }

@@ -1,0 +1,27 @@
+"""`rlx export`: write a run's policy as a zip for plain Stable-Baselines3."""
+
+from pathlib import Path
+from typing import Any
+
+from rlx.core.errors import InputError
+from rlx.stages.finding import find_run, open_run
+from rlx.stages.inputs import load_actor
+from rlx.stages.job import Job
+
+
+def run(job: Job) -> dict[str, Any]:
+    saved = open_run(*find_run(job))
+    out = Path(job.options.out) if job.options.out else saved.path / "policy.zip"
+    if out.suffix != ".zip":
+        raise InputError(f"out={out} must end in .zip.")
+    if job.options.out and out.exists():
+        raise InputError(f"{out} already exists, and rlx does not overwrite it. Choose another out=, or remove it.")
+    actor = load_actor(saved.policy_file(), saved.task)
+    from rlx.rl.sb3_export import export_sb3
+
+    export_sb3(actor, saved.task, out)
+    return {"run": str(saved.path), "out": str(out)}
+
+
+def next_command(job: Job, result: dict[str, Any]) -> None:
+    """The zip is for other programs."""

@@ -1,0 +1,73 @@
+"""How a command finds the run that it continues or builds on, and takes over that run's settings."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from rlx.core.errors import InputError
+from rlx.stages import identity
+from rlx.stages.job import CHOSEN, Job, options_of
+from rlx.stages.saved_run import SavedRun, check_env_module
+from rlx.stages.schemas import FILE_KEYS
+from rlx.stages.words import for_hydra, value_of
+from rlx.store.folders import StageFolder
+
+LATER_KEYS = ("mcmc", "policies", "policy_features", "posterior", "delta", "episodes", "out", "policy", "checkpoints")
+
+
+def implied_words(words: Sequence[str], config_dir: Path | None) -> list[str]:
+    """Words that a named run folder or posterior makes needless to type, but that Hydra needs to compose the rest."""
+    implied, run = [], value_of(words, "run")
+    if not run and (posterior := value_of(words, "posterior")):
+        owner = next((each.parent for each in Path(posterior).parents if each.name == "mcmc"), None)
+        if owner and (owner / "manifest.json").is_file():
+            run = str(owner)
+            implied.append(for_hydra(f"run={run}", sweep=False))
+    manifest = StageFolder(Path(run).expanduser()).manifest() if run else None
+    saved = manifest["settings"] if manifest else {}
+    for group in CHOSEN:
+        fallback = saved.get("algo.name") if group == "algo" else None
+        choice = saved.get(group) if saved.get(group) in options_of(group, config_dir) else fallback
+        if choice and not value_of(words, group):
+            implied.append(f"{group}={choice}")
+    return implied
+
+
+def adopt(job: Job, folder: StageFolder) -> Job:
+    """The job with the folder's training settings. What was typed must agree with them."""
+    from rlx.stages.inputs import input_digests
+
+    manifest = folder.manifest()
+    if manifest is None:
+        return job
+    own = identity.training_settings(job) if job.algo else {}
+    typed = {key: own[key] for each in job.typed if (key := ".".join(each.split(".")[:2])) in own}
+    saved = dict(manifest["settings"])
+    if job.command != "train":
+        # In a later stage these two are the stage's own: its randomness, and preferences that add to the run's.
+        for key in ("seed", "preferences"):
+            if key in job.typed:
+                typed.pop(key, None)
+                saved.pop(key, None)
+    identity.check_same(folder, typed, input_digests(typed))
+    check_env_module(folder.path, saved)
+    moved = {key: value for key, value in typed.items() if key in FILE_KEYS}
+    return job.with_values(saved | moved)
+
+
+def find_run(job: Job) -> tuple[Job, StageFolder]:
+    """The folder that `rlx train` makes from the same words, whether or not it is there yet."""
+    folder = StageFolder(identity.run_folder(job))
+    if job.options.preferences and not job.options.run and folder.manifest() is None:
+        folder = StageFolder(identity.run_folder(job.with_values({"preferences": None})))
+    if job.algo is None and folder.manifest() is None:
+        raise InputError(f"{folder.path} is not a run folder: it has no manifest.json. Check run=.")
+    return adopt(job, folder), folder
+
+
+def open_run(job: Job, folder: StageFolder) -> SavedRun:
+    manifest = folder.manifest()
+    trained_on_them = manifest is not None and "preferences" in manifest["inputs"]
+    retrain = job.as_command("train", without=LATER_KEYS if trained_on_them else (*LATER_KEYS, "preferences"))
+    if manifest is None:
+        raise InputError(f"there is no run in {folder.path} yet. Make it with: {retrain}")
+    return SavedRun(folder.path, job.threads, job.options.device, retrain)

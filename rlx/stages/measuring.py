@@ -1,0 +1,136 @@
+"""Measuring what `evaluate` is asked about: playing a policy, reading recorded episodes, or solving a model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from rlx.bayes.posterior import Posterior
+from rlx.core.episodes import Demonstrations
+from rlx.core.errors import InputError
+from rlx.core.protocols import Policy
+from rlx.core.seeding import derive_seed
+from rlx.envs.task import Task
+from rlx.rewards.feature_sums import FeatureMap, FeatureWatcher, feature_sums
+from rlx.rl.rollouts import RandomPolicy, play
+from rlx.stages.inputs import BUILT_IN_POLICIES, load_policy, policy_digest, policy_file
+from rlx.stages.job import Job
+from rlx.stages.saved_run import CHOICES, SavedRun
+from rlx.store.feature_cache import Measured
+from rlx.store.files import digest_path
+from rlx.store.tensors import load_state
+
+EPISODES = 20
+ATARI_STEP_BUDGET = 40_000
+"""Unless `episodes` is given, no game starts after this many steps: a stalled one takes 27,000."""
+PLANNED_POLICIES = {"posterior_mean": "mean", "posterior_map": "map"}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    source: object
+    """JSON values that identify the measurement."""
+    measure: Callable[[], Measured]
+    slow: bool = True
+    """Whether the measurement is worth caching."""
+
+
+class Measurer:
+    def __init__(self, job: Job, task: Task, run: SavedRun | None, posterior: Posterior | None) -> None:
+        self.job, self.task, self.run, self.posterior = job, task, run, posterior
+        self.exact = posterior is not None and task.mdp is not None
+
+    def candidate(self, name: str, file: Path | None = None) -> Candidate:
+        """Check what a name refers to now, and leave the work for later."""
+        if name in PLANNED_POLICIES and self.exact:
+            return Candidate(name, name, lambda: self._solve(name, self.planned(PLANNED_POLICIES[name])), slow=False)
+        built_in = name.lower() if name.lower() in BUILT_IN_POLICIES else None
+        source = built_in or file or policy_file(name)
+        if source is None:
+            return self._recorded(name)
+        digest, policy = built_in or policy_digest(Path(source)), load_policy(source, self.task, self.job)
+        if self.exact:
+            return Candidate(name, digest, lambda: self._solve(name, self._table(policy)), slow=False)
+        options = self.job.options
+        return Candidate(name, [digest, options.episodes, options.seed], lambda: self._play(name, policy))
+
+    @cached_property
+    def _phi(self) -> FeatureMap:
+        assert self.run is not None and self.posterior is not None
+        return np.eye(len(self.posterior.mean)).__getitem__ if self.posterior.per_state else self.run.phi
+
+    @property
+    def _gamma(self) -> float:
+        assert self.run is not None
+        return self.run.demonstrations.gamma
+
+    def _play(self, name: str, policy: Policy) -> Measured:
+        options, task = self.job.options, self.task
+        watchers = [FeatureWatcher(self._phi, self._gamma)] if self.posterior else []
+        budget = ATARI_STEP_BUDGET if task.game and not options.episodes else np.inf
+        seed = derive_seed(options.seed, "evaluation")
+        scores = play(policy, task, options.episodes or EPISODES, seed, watchers=watchers, step_budget=budget)
+        rewarded = task.mdp is None or task.mdp.true_weights is not None
+        # Elsewhere the time limit is how a good episode ends.
+        cut = int(np.sum(~scores.terminated)) if task.game else None
+        features = watchers[0].expectation() if watchers else None
+        returned = float(scores.returns.mean()) if rewarded else None
+        return Measured(name, features, returned, float(scores.lengths.mean()), len(scores.lengths), cut)
+
+    def _recorded(self, name: str) -> Candidate:
+        from rlx.demos.load import load_demonstrations, locate
+
+        try:
+            path = locate(str(Path(name).expanduser()))
+        except InputError:
+            kinds = "a run folder, an SB3 zip, a file of episodes, noop or random"
+            raise InputError(f"policies names {name}, which does not exist. Each must be {kinds}.") from None
+
+        def measure() -> Measured:
+            return self.of_episodes(name, load_demonstrations(path, self.task, self.job.threads))
+
+        return Candidate(name, digest_path(path), measure, slow=not self.exact)
+
+    def of_episodes(self, name: str, recorded: Demonstrations) -> Measured:
+        episodes, returns = recorded.episodes, recorded.discounted_returns(self._gamma if self.exact else 1)
+        features = feature_sums(self._phi, episodes, self._gamma).mean(axis=0) if self.posterior else None
+        cut = int(np.sum(episodes.lengths >= self.task.horizon)) if self.task.game else None
+        returned = None if returns is None else float(returns.mean())
+        return Measured(name, features, returned, float(episodes.lengths.mean()), len(episodes), cut)
+
+    def state_rewards(self, weights: np.ndarray) -> np.ndarray:
+        assert self.task.mdp is not None and self.posterior is not None
+        return weights if self.posterior.per_state else weights @ self.task.mdp.features.T
+
+    def planned(self, estimate: str) -> np.ndarray:
+        from rlx.rl.planning import Planner
+
+        assert self.task.mdp is not None
+        return Planner(self.task.mdp).optimal_policy(self.state_rewards(getattr(self.posterior, estimate)))
+
+    def _table(self, policy: Policy) -> np.ndarray:
+        assert self.task.mdp is not None
+        states, actions = self.task.mdp.states, self.task.mdp.actions
+        if isinstance(policy, RandomPolicy):
+            return np.full((states, actions), 1 / actions)
+        return np.eye(actions)[policy.act(np.arange(states), np.random.default_rng(0), sample=False)]
+
+    def _solve(self, name: str, table: np.ndarray) -> Measured:
+        """Exact expectations: from the start distribution without end, and as the best demonstration was made."""
+        from rlx.rl.planning import Planner
+
+        mdp, run, posterior = self.task.mdp, self.run, self.posterior
+        assert mdp is not None and run is not None and posterior is not None
+        planner, saved, best = Planner(mdp), load_state(run.file(CHOICES)), posterior.evidence.best_demonstration
+        first, end = saved["offsets"][best : best + 2]
+        visits = planner.visits(table, mdp.start, self._gamma, self.task.horizon if self._gamma == 1 else None)
+        alike = planner.visits(table, np.eye(1, mdp.states, saved["states"][first])[0], self._gamma, end - first)
+        features, like_for_like = (each if posterior.per_state else each @ mdp.features for each in (visits, alike))
+        measured = Measured(name, features, like_for_like=like_for_like)
+        if mdp.true_weights is None:
+            return measured
+        rewards = mdp.features @ mdp.true_weights
+        return replace(measured, return_mean=float(visits @ rewards), policy_loss=planner.policy_loss(table, rewards))

@@ -1,0 +1,162 @@
+"""The inference problem that a job's words pose on a run. `mcmc` samples it; later stages find its posterior."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlx.bayes.model import Model
+from rlx.bayes.posterior import Posterior
+from rlx.bayes.preferences import ranked_pairs, read_preferences
+from rlx.bayes.priors import make_prior
+from rlx.bayes.ranking import MOST_FEATURES, ranking_model
+from rlx.core import settings
+from rlx.core.episodes import Episodes
+from rlx.core.errors import InputError
+from rlx.stages import identity, train
+from rlx.stages.finding import find_run, open_run
+from rlx.stages.job import Job
+from rlx.stages.saved_run import CHOICES, POSTERIOR, SavedRun
+from rlx.store.files import digest_path, digest_values
+from rlx.store.folders import StageFolder
+from rlx.store.tensors import load_state
+
+BUDGET_KEYS = ("mcmc.max_seconds",)
+NOT_FOR_MCMC = ("policies", "policy_features", "posterior", "delta", "episodes")
+
+
+@dataclass(frozen=True)
+class Problem:
+    job: Job
+    run: SavedRun
+    sums: np.ndarray
+    """The demonstrations' feature sums, then those of the policies that preferences name."""
+    lengths: np.ndarray | None
+    pairs: np.ndarray
+    description: str
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        own, unused = identity.training_settings(self.job), "mcmc.walk_" if self.job.mcmc.sampler == "hmc" else "?"
+        keys = (key for key in self.job.values if key.startswith(("algo.", "mcmc.")) and not key.startswith(unused))
+        return {
+            key: self.job.values[key] for key in (*keys, "seed") if key == "seed" or key not in (*own, *BUDGET_KEYS)
+        }
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        content = hashlib.sha256(self.pairs.astype(np.int64).tobytes() + self.sums.tobytes()).hexdigest()
+        return {"features": self.run.cache.digest(), "evidence": content}
+
+    def folder(self) -> StageFolder:
+        """Its name ends with a digest of all that decides the draws, and begins with what was typed."""
+        digest = digest_values([self.settings, self.inputs])[:8]
+        typed = {key: value for key, value in self.settings.items() if key in self.job.typed and key != "seed"}
+        if "preferences" in self.job.typed and self.job.options.preferences:
+            typed["file"] = Path(self.job.options.preferences).stem
+        name = identity.label(typed).replace("file=", "preferences=")
+        parent = self.run.path / "mcmc"
+        return StageFolder(next(iter(sorted(parent.glob(f"*-{digest}"))), parent / f"{name}-{digest}"))
+
+    def model(self) -> Model:
+        algo, sampler = self.job.algo, self.job.mcmc.sampler
+        if isinstance(algo, settings.Brex):
+            wall = (
+                self.run.settings.get("env.kind") == "atari"
+                if algo.worst_nonnegative is None
+                else algo.worst_nonnegative
+            )
+            nonnegative = self.sums[self.run.demonstrations.worst] if wall else None
+            return ranking_model(self.sums, self.pairs, algo.beta, nonnegative, reduce=sampler == "hmc")
+        from rlx.bayes.boltzmann import BoltzmannLikelihood, count_choices
+
+        mdp, saved = self.run.mdp, load_state(self.run.file(CHOICES))
+        assert mdp is not None
+        counts = count_choices(mdp, saved["states"][saved["rows"]], saved["actions"][saved["rows"]])
+        prior = make_prior(algo.prior, self.sums.shape[1], algo.prior_scale)
+        return Model(prior, BoltzmannLikelihood(mdp, counts, algo.beta, algo.per_state))
+
+
+def open_bayesian_run(job: Job) -> tuple[Job, SavedRun]:
+    """The job's run. Known features need no training, so their run is made here if it is missing."""
+    job, folder = find_run(job)
+    if job.algo.name not in ("brex", "birl"):
+        raise InputError(f"algo={job.algo.name} has no posterior to sample. Choose from: birl, brex.")
+    train.check(job)
+    if not identity.learns_features(job) and folder.result() is None:
+        train.train(job.with_values({"wandb.mode": "disabled"}), folder)
+    return job, open_run(job, folder)
+
+
+def pose(job: Job, run: SavedRun) -> Problem:
+    cached, path = run.demonstrations, job.options.preferences
+    if isinstance(job.algo, settings.Birl):
+        return _pose_birl(job, run)
+    count = len(cached.sums)
+    if path and "preferences" in run.inputs and ("preferences" not in job.typed or _is_training_file(run, Path(path))):
+        path = None
+    pairs, sources = np.zeros((0, 2), int), []
+    if cached.pairs is not None or not path:
+        pairs = ranked_pairs(np.arange(count)) if cached.pairs is None else cached.pairs
+        sources.append(f"{len(pairs):,} pairs from {count:,} episodes ranked {cached.ranking}")
+    sums, lengths = cached.sums, cached.lengths
+    if path:
+        known = set(cached.names)
+        policies = [policy for policy in run.cache.remembered() if policy.name not in known]
+        extra = read_preferences(Path(path), cached.names + [policy.name for policy in policies], count)
+        # Only the policies that are named join the problem, so evaluating others later leaves it the same.
+        named = np.unique(extra[extra >= count])
+        extra = np.where(extra < count, extra, count + np.searchsorted(named, extra))
+        sums = np.vstack([sums, *(np.asarray(policies[row - count].features) for row in named)])
+        if lengths is not None:
+            lengths = np.append(lengths, [policies[row - count].length_mean or 0 for row in named])
+        pairs = np.vstack([pairs, extra])
+        sources.append(f"{len(extra):,} preferences from {path}")
+    if not len(pairs):
+        raise InputError("one episode gives no preference. Give at least two rows of features.")
+    return Problem(job, run, sums, lengths, pairs, ", and ".join(sources))
+
+
+def _is_training_file(run: SavedRun, path: Path) -> bool:
+    return path.is_file() and digest_path(path) == run.inputs["preferences"]
+
+
+def _pose_birl(job: Job, run: SavedRun) -> Problem:
+    if job.options.preferences:
+        raise InputError("algo=birl learns from actions, not from preferences. Use algo=brex for those.")
+    cached, steps = run.demonstrations, len(load_state(run.file(CHOICES))["rows"])
+    sums = demonstrated_visits(run) if job.algo.per_state else cached.sums
+    description = f"{steps:,} demonstrated actions in {len(sums):,} episodes"
+    return Problem(job, run, sums, cached.lengths, np.zeros((0, 2), int), description)
+
+
+def demonstrated_visits(run: SavedRun) -> np.ndarray:
+    """Each demonstration's discounted visits to each state: its feature sums when every state is a feature."""
+    from rlx.rewards.feature_sums import feature_sums
+
+    assert run.mdp is not None
+    if run.mdp.states > MOST_FEATURES:
+        raise InputError(
+            f"algo.per_state takes at most {MOST_FEATURES:,} states, not {run.mdp.states:,}. Use features."
+        )
+    saved = load_state(run.file(CHOICES))
+    episodes = Episodes(saved["states"], None, saved["offsets"], np.zeros(0, bool), None)
+    return feature_sums(np.eye(run.mdp.states).__getitem__, episodes, run.demonstrations.gamma)
+
+
+def find_posterior(job: Job, run: SavedRun) -> tuple[Path, Posterior]:
+    """The one named, or the one that the same words would make, or else the run's only one."""
+    if job.options.posterior:
+        path = Path(job.options.posterior)
+        path = path / POSTERIOR if path.is_dir() else path
+        return path, run.posterior(path)
+    problem, found = pose(job, run), run.posterior_files()
+    folder = problem.folder()
+    if folder.result():
+        return folder.path / POSTERIOR, run.posterior(folder.path / POSTERIOR)
+    if not found or job.typed & ({*problem.settings, "preferences"} - {"seed"}):
+        command = job.as_command("mcmc", without=NOT_FOR_MCMC)
+        raise InputError(f"{run.path} has no posterior for these settings yet. Sample it with: {command}")
+    return found[0], run.posterior()

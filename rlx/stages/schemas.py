@@ -1,0 +1,80 @@
+"""The keys outside the config groups, and which schema each group's choice has."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from rlx.core import settings
+from rlx.core.settings import one_of, within
+
+ALGOS: dict[str, type] = {
+    "airl": settings.Airl,
+    "bc": settings.Cloning,
+    "birl": settings.Birl,
+    "brex": settings.Brex,
+    "gail": settings.Gail,
+    "rl": settings.Algo,
+}
+ENVS: dict[str, type] = {
+    "atari": settings.AtariEnv,
+    "gridworld": settings.Gridworld,
+    "gym": settings.GymEnv,
+    "mujoco": settings.MujocoEnv,
+    "random_mdp": settings.RandomMdp,
+    "tabular": settings.FileMdp,
+}
+GROUPS: dict[str, type] = {
+    "rl": settings.Ppo,
+    "pretrain": settings.Pretrain,
+    "mcmc": settings.Mcmc,
+    "wandb": settings.Wandb,
+}
+FILE_KEYS = ("demos", "features", "preferences", "init", "env.file")
+"""Training inputs that are identified by their content, not their path."""
+
+
+@dataclass(frozen=True)
+class Options:
+    seed: int = within(0, 2**32 - 1)
+    steps: int = within(0, 10**12)
+    threads: int | None = within(1, 1024)
+    device: str
+    run: str | None
+    json: bool
+    demos: str | None
+    demo_episodes: int | None = within(1)
+    demo_stride: int = within(1)
+    preferences: str | None
+    features: str | None
+    init: str | None
+    policies: list[str] | None
+    policy_features: str | None
+    posterior: str | None
+    reward_estimate: str = one_of("mean", "map")
+    delta: float = within(0, 1, strict=True)
+    episodes: int | None = within(1, 1_000_000)
+
+
+@dataclass(frozen=True)
+class ExportOptions(Options):
+    out: str | None
+
+
+@dataclass(frozen=True)
+class DemosOptions(ExportOptions):
+    policy: str | None
+    checkpoints: int | None = within(1)
+    sample: bool
+
+
+COMMANDS: dict[str, type] = {
+    "train": Options,
+    "mcmc": Options,
+    "evaluate": Options,
+    "demos": DemosOptions,
+    "export": ExportOptions,
+}
+
+
+def group_of(flat: dict[str, Any], group: str) -> dict[str, Any]:
+    """One group's values out of dotted keys."""
+    return {key.removeprefix(f"{group}."): value for key, value in flat.items() if key.startswith(f"{group}.")}

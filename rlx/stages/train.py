@@ -1,0 +1,113 @@
+"""`rlx train`: learn a policy, a reward or features."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from rlx.core import settings
+from rlx.core.errors import InputError, NewerFormatError
+from rlx.stages import identity
+from rlx.stages.finding import LATER_KEYS, adopt
+from rlx.stages.inputs import demonstrations_path, input_digests
+from rlx.stages.job import Job
+from rlx.stages.saved_run import MDP, POLICY, SavedRun
+from rlx.stages.session import Session, open_session
+from rlx.store.files import digest_path
+from rlx.store.folders import StageFolder
+from rlx.store.tensors import load_state, save_state
+
+log = logging.getLogger(__name__)
+
+Work = Callable[[Session], dict[str, Any]]
+"""Training itself, which starts only once every input has passed its checks."""
+
+
+def run(job: Job) -> dict[str, Any]:
+    folder = StageFolder(identity.run_folder(job))
+    if not {"algo", "env"} <= job.typed:
+        job = adopt(job, folder)
+    return train(job, folder)
+
+
+def next_command(job: Job, result: dict[str, Any]) -> str:
+    return job.as_command("mcmc" if "features" in result else "evaluate", without=[*LATER_KEYS, "steps"])
+
+
+def check(job: Job) -> None:
+    """Refuse pairs that cannot work. This needs no input, so a sweep does it for every job before the first."""
+    identity.require(job, "algo")
+    name, options = job.algo.name, job.options
+    if options.features and name != "brex":
+        raise InputError(f"features= holds feature sums for algo=brex, and algo={name} cannot use them.")
+    if not options.features:
+        identity.require(job, "env")
+    if name == "birl" and not isinstance(job.env, settings.TabularEnv):
+        raise InputError(
+            f"algo=birl plans in a model of the environment, and env={job.values['env']} has none. "
+            "Use algo=brex, which needs none, or choose env from: gridworld, random_mdp, tabular."
+        )
+    if name == "brex" and options.demo_stride > 1:
+        raise InputError("algo=brex sums features over whole episodes, so it cannot use demo_stride. Leave it out.")
+    if options.features and (options.demos or options.demo_episodes):
+        raise InputError("features= takes the place of demonstrations. Leave out demos= and demo_episodes=.")
+
+
+def check_device(job: Job) -> None:
+    device = job.options.device
+    if device not in ("auto", "cpu"):
+        import torch
+
+        kind, _, index = device.partition(":")
+        if int(index or 0) >= getattr(torch, kind).device_count():
+            raise InputError(f"device={device} is not available on this machine. Use device=cpu.")
+
+
+def train(job: Job, folder: StageFolder) -> dict[str, Any]:
+    check(job)
+    folder.check_usable()
+    own = identity.training_settings(job)
+    inputs, task = input_digests(own), None
+    if not job.options.features:
+        from rlx.envs.catalog import make_task
+
+        task = make_task(job.env, job.threads)
+        if "demos" in own and not job.options.demos and (bundled := demonstrations_path(job, task)):
+            inputs["demos"] = digest_path(bundled)
+    identity.check_same(folder, own, inputs)
+    if result := _finished(job, folder):
+        return result
+    if job.algo.name in ("brex", "birl"):
+        from rlx.stages.train_features import prepare
+    else:
+        from rlx.stages.train_policy import prepare
+    work = prepare(job, task)
+    with folder.locked():
+        # Another process may have got here first.
+        identity.check_same(folder, own, inputs)
+        with open_session(job, folder, "train", own, inputs, folder.path) as session:
+            if task and task.mdp:
+                save_state(folder.path / MDP, task.mdp.state())
+            return session.finish({"run": str(folder.path), **work(session), "seconds": session.seconds})
+
+
+def _finished(job: Job, folder: StageFolder) -> dict[str, Any] | None:
+    """The result, if it has the steps asked for and its files are sound. Damaged ones are remade from the checkpoint."""
+    result = folder.result()
+    if result is None:
+        return None
+    try:
+        saved = SavedRun(folder.path)
+        if result.get("steps", job.options.steps) >= job.options.steps:
+            saved.mdp, saved.demonstrations if saved.bayesian else saved.file(POLICY)
+            for path in folder.path.glob("*.safetensors"):
+                load_state(path)
+            return result | {"run": str(folder.path)}
+    except NewerFormatError:
+        raise
+    except InputError as error:
+        log.info(f"Repairing the run: {str(error).split('. ')[0]}.")
+    if "steps" in result:
+        if not folder.checkpoint.exists():
+            raise InputError(f"{folder.checkpoint} is missing, so the run cannot go on. Choose another run=.")
+        load_state(folder.checkpoint)
+    return None

@@ -1,0 +1,1 @@
+"""What rlx keeps on disk, and how it gets there safely."""

@@ -1,0 +1,84 @@
+"""Feature sums, computed once: the demonstrations', and those of every policy that was evaluated."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlx.core.errors import reading
+from rlx.core.protocols import State
+from rlx.store.files import digest_path, digest_values
+from rlx.store.tensors import load_state, save_state
+
+
+@dataclass(frozen=True)
+class CachedDemonstrations:
+    sums: np.ndarray
+    """[episode, feature]"""
+    names: list[str]
+    lengths: np.ndarray | None
+    returns: np.ndarray | None
+    pairs: np.ndarray | None
+    """Their own (better, worse) rows. None means that the order of the rows ranks them, worst first."""
+    ranking: str
+    """Where those came from, in words."""
+    worst: int
+    gamma: float
+    encoder: str | None
+    """The digest of the encoder's file, if the features were learned."""
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What is known of one policy or set of episodes."""
+
+    name: str
+    features: np.ndarray | None = None
+    return_mean: float | None = None
+    length_mean: float | None = None
+    episodes: int | None = None
+    episodes_cut: int | None = None
+    """How many never ended, and were cut at the time limit."""
+    policy_loss: float | None = None
+    like_for_like: np.ndarray | None = None
+
+
+class FeatureCache:
+    def __init__(self, run: Path) -> None:
+        self.folder = run / "features"
+        self.path = self.folder / "demonstrations.safetensors"
+
+    def save_demonstrations(self, demonstrations: CachedDemonstrations) -> None:
+        save_state(self.path, vars(demonstrations))
+
+    def demonstrations(self) -> CachedDemonstrations:
+        state = load_state(self.path)
+        with reading(self.path):
+            return CachedDemonstrations(**state)
+
+    def digest(self) -> str | None:
+        """It changes with the encoder, the episodes or the discount, and keys all that is derived from them."""
+        return digest_path(self.path) if self.path.is_file() else None
+
+    def measured(self, name: str, source: Any, measure: Callable[[], Measured]) -> Measured:
+        """The measurement that the JSON values in `source` identify, made only if it is not here yet."""
+        path = self.folder / "measured" / f"{digest_values([self.digest(), source])[:16]}.safetensors"
+        if not path.exists():
+            save_state(path, vars(measure()))
+        return Measured(**load_state(path) | {"name": name})
+
+    def remember(self, policies: list[Measured]) -> None:
+        """Let preferences refer to these by name. A name means the policy that was last evaluated under it."""
+        folder = self._named_folder()
+        for policy in policies:
+            state: State = {"name": policy.name, "features": policy.features, "length_mean": policy.length_mean}
+            save_state(folder / f"{digest_values(policy.name)[:16]}.safetensors", state)
+
+    def remembered(self) -> list[Measured]:
+        found = (Measured(**load_state(path)) for path in self._named_folder().glob("*.safetensors"))
+        return sorted(found, key=lambda policy: policy.name)
+
+    def _named_folder(self) -> Path:
+        return self.folder / "named" / str(self.digest())[:16]

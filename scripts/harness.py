@@ -1,0 +1,52 @@
+"""What the benchmarks and recipes share: running rlx as a user does, and printing tables."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+OUTPUTS = ROOT / "outputs" / "benchmarks"
+
+
+def test_data(relative: str) -> Path:
+    path = Path(os.environ.get("RLX_TEST_DATA", "."), relative).resolve()
+    if not path.exists():
+        sys.exit(f"This needs {relative}. Set RLX_TEST_DATA to the folder that holds it.")
+    return path
+
+
+def run_rlx(*words: object) -> dict[str, Any]:
+    """The command's result, with its whole wall clock and its peak memory added."""
+    command = [sys.executable, "-m", "rlx", *map(str, words), "json=true"]
+    started = time.monotonic()
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"WANDB_MODE": "offline"}) as process:
+        assert process.stdout is not None
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"failed: rlx {' '.join(map(str, words))}")
+    return json.loads(output) | {"wall_seconds": time.monotonic() - started, "peak_mb": usage.ru_maxrss / 1024}
+
+
+def read_jsonl(path: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """In Markdown, as the manual shows it."""
+    print()
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def report_target(name: str, measured: float, target: float, at_most: bool = False) -> bool:
+    met = measured <= target if at_most else measured >= target
+    print(
+        f"{'met   ' if met else 'MISSED'} {name}: {measured:.3g} (target: at {'most' if at_most else 'least'} {target:g})"
+    )
+    return met
