@@ -21,7 +21,8 @@ PathLike = str | os.PathLike[str]
 
 def _as_batch(task: Task, observation: Any) -> np.ndarray:
     native = task.native_spaces[0]
-    return spaces.convert_observations(native, concatenate(native, [observation], create_empty_array(native, 1)))
+    empty: Any = create_empty_array(native, 1)
+    return spaces.convert_observations(native, concatenate(native, [observation], empty))
 
 
 def load_policy(run: PathLike, sample: bool | None = None, seed: int | None = None) -> Callable[[Any], Any]:

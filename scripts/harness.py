@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -50,3 +51,20 @@ def report_target(name: str, measured: float, target: float, at_most: bool = Fal
         f"{'met   ' if met else 'MISSED'} {name}: {measured:.3g} (target: at {'most' if at_most else 'least'} {target:g})"
     )
     return met
+
+
+def peer_python(name: str) -> str:
+    """The interpreter of a peer's own environment, made from `peers/<name>.txt` on first use."""
+    home = ROOT / f".venv-{name}"
+    if not (home / "installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        subprocess.run([home / "bin/pip", "install", "-qr", ROOT / "scripts/peers" / f"{name}.txt"], check=True)
+        (home / "installed").touch()
+    return str(home / "bin/python")
+
+
+def fresh_folder(name: str) -> Path:
+    """An empty folder, since a timed command must not find its result already there."""
+    shutil.rmtree(OUTPUTS / name, ignore_errors=True)
+    (OUTPUTS / name).mkdir(parents=True)
+    return OUTPUTS / name

@@ -9,6 +9,7 @@ pairs: 8 # of snippets, per update
 snippet_min: 50
 snippet_max: 99
 frames: 8 # encoded per snippet, evenly spaced; null for all
+shift: 3 # move each pair of pixel snippets by up to this many pixels
 windows: 16 # steps per update for the self-supervised losses
 lr: 3.0e-4
 weight_decay: 0.01

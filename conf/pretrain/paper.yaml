@@ -13,5 +13,6 @@ pretrain:
   forward: 200.0
   pairs: 1
   frames: null
+  shift: 0
   windows: 150
   lr: 1.0e-4

@@ -1,6 +1,6 @@
 envs: 16
 rollout: 128 # steps of each environment per update
-restart_every: null # cut training episodes this short, to see more starts
+restart_every: null # cut training episodes this short, or at 1/50 of the steps that each environment has taken
 epochs: 6
 batch: 256
 lr: 1.0e-3

@@ -1,15 +1,16 @@
 # @package _global_
-steps: 2000000
+steps: 1500000
 rl:
   envs: 32
   rollout: 32
   restart_every: 100
-  epochs: 5
+  epochs: 4
   lr: 2.5e-3
-  final_lr: 1.0e-4
-  decay_steps: 600000
-  gamma: 0.93
+  final_lr: 5.0e-5
+  decay_steps: 1200000
+  gamma: 0.94
   gae_lambda: 0.8
+  entropy: 0.0
   log_std: -1.0
 algo:
   updates: 3

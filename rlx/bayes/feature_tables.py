@@ -36,7 +36,7 @@ def _read_npy(path: Path) -> np.ndarray:
 def _read_csv(path: Path) -> tuple[np.ndarray, list[str] | None]:
     table = read_table(path)
     columns, names = list(table.cells.columns), None
-    header = table.header or [None] * (columns[-1] + 1)
+    header = table.header or ["?"] * (columns[-1] + 1)
     if header[columns[0]] == "" and len(columns) > 1 and header[columns[1]] == "name":
         columns = columns[1:]  # pandas' row index
     first = table.cells[columns[0]].dropna().astype(str).str.strip()

@@ -105,5 +105,5 @@ def whitening(z: np.ndarray, gradients: np.ndarray | None) -> np.ndarray:
         return factor
     stiffness, axes = np.linalg.eigh(np.cov((gradients @ factor).T).reshape(size, size))
     scaled = factor @ axes / np.maximum(stiffness, 0.05) ** 0.25
-    triangle = np.linalg.qr(scaled.T, mode="r").T
+    triangle = np.linalg.qr(scaled.T).R.T
     return triangle * np.sign(triangle.diagonal())

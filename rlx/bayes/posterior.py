@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -47,7 +48,7 @@ class Posterior:
     def load(cls, path: Path) -> "Posterior":
         with open_npz(path, "Is it a whole posterior? Repeat `rlx mcmc` to sample it again.") as archive:
             check_format(int(archive["rlx_format"]), path)
-            values = {name: array if array.ndim else array.item() for name, array in archive.items()}
+            values: dict[str, Any] = {name: array if array.ndim else array.item() for name, array in archive.items()}
             values["evidence"] = Evidence(*(values[field.name] for field in fields(Evidence)))
             return cls(*(values[field.name] for field in fields(cls)))
 

@@ -1,6 +1,7 @@
 """Bayesian REX's posterior (Brown et al., 2020): P(i is better than j) = sigmoid(beta * w . (Phi_i - Phi_j))."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import reduce
 
 import numpy as np
 from scipy import sparse
@@ -37,6 +38,11 @@ class Pairs:
         inputs = weights.T if self.features is None else self.features @ weights.T
         return ((rows, block @ inputs) for rows, block in zip(self.rows, self.blocks, strict=True))
 
+    def pull_back(self, slopes: Iterable[np.ndarray]) -> np.ndarray:
+        """From blocks of derivatives by the logits to a gradient [chain, feature]."""
+        total = reduce(np.add, (back @ block for back, block in zip(self.transposed, slopes, strict=True)))
+        return (total if self.features is None else self.features.T @ total).T
+
 
 class RankingLikelihood:
     def __init__(self, features: np.ndarray, pairs: np.ndarray, beta: float) -> None:
@@ -52,15 +58,11 @@ class RankingLikelihood:
         return sum((self.counts[rows] @ log_sigmoid(logits) for rows, logits in blocks), np.zeros(len(weights)))
 
     def gradient(self, weights: np.ndarray, temperature: float) -> np.ndarray:
-        total = 0
-        for (rows, half), back in zip(self.steering.logits(weights.astype(np.float32)), self.steering.transposed):  # noqa: B905
-            # 1 - tanh(x / 2) is twice sigmoid(-x), and NumPy's fastest way to it.
-            np.subtract(1, np.tanh(half, out=half), out=half)
-            half *= self.pushes[rows]
-            total = total + back @ half
         if not self.steering.blocks:
             return np.zeros_like(weights)
-        return temperature * (total if self.steering.features is None else self.steering.features.T @ total).T  # type: ignore[union-attr, attr-defined]
+        # The steering logits are halved, since 1 - tanh(x / 2) is NumPy's fastest way to twice sigmoid(-x).
+        halves = self.steering.logits(weights.astype(np.float32))
+        return temperature * self.steering.pull_back((1 - np.tanh(half)) * self.pushes[rows] for rows, half in halves)
 
     def adapt(self, weights: np.ndarray, temperature: float) -> None:
         """Leave out of the gradient the pairs that all of `weights` agree on, and soften the steepest."""
@@ -76,11 +78,11 @@ class RankingLikelihood:
 
 
 def ranking_model(
-    features: np.ndarray, pairs: np.ndarray, beta: float, nonnegative: np.ndarray | None = None, reduce: bool = True
+    features: np.ndarray, pairs: np.ndarray, beta: float, nonnegative: np.ndarray | None = None, collapse: bool = True
 ) -> Model:
     """Weights uniform on the unit sphere, or on the half where their product with `nonnegative` is at least 0.
 
-    The likelihood sees only the weights' part in the span of the compared episodes. With `reduce`, the other
+    The likelihood sees only the weights' part in the span of the compared episodes. With `collapse`, the other
     directions are replaced by their length, so that 12 episodes make a problem of 13 dimensions, not 64.
     """
     size = features.shape[1]
@@ -96,7 +98,7 @@ def ranking_model(
     basis, triangle = np.linalg.qr(spanning.T, mode="complete")
     basis = basis.T * (np.sign(triangle[0, 0]) if wall else 1)
     hidden = size - len(spanning)
-    if reduce and hidden >= FEWEST_HIDDEN and len(spanning):
+    if collapse and hidden >= FEWEST_HIDDEN and len(spanning):
         basis = basis[: len(spanning)]
         rotated, prior = np.pad(features @ basis.T, [(0, 0), (0, 1)]), Sphere(len(basis) + 1, hidden=hidden)
     else:

@@ -37,7 +37,7 @@ def check_values(settings: Any, prefix: str) -> None:
                     raise InputError(f"{key}={value} is out of range: it must be {words[0]} {low:,}{upper}.")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class GymEnv:
     id: str | None = None
     kwargs: dict[str, Any] = field(default_factory=dict)
@@ -46,13 +46,13 @@ class GymEnv:
     kind: str = "gym"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class MujocoEnv:
     kind: str
     id: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class AtariEnv:
     kind: str
     game: str | None
@@ -60,7 +60,7 @@ class AtariEnv:
     horizon: int = within(1, 27_000)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class TabularEnv:
     kind: str
     horizon: int = within(1, 100_000)
@@ -69,12 +69,12 @@ class TabularEnv:
     demonstrations: int = within(1, 100_000)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class FileMdp(TabularEnv):
     file: str | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Gridworld(TabularEnv):
     size: int = within(2, 256)
     features: int = within(1, 256)
@@ -84,7 +84,7 @@ class Gridworld(TabularEnv):
     seed: int = within(0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class RandomMdp(TabularEnv):
     states: int = within(2, 65_536)
     actions: int = within(2, 64)
@@ -97,7 +97,7 @@ class RandomMdp(TabularEnv):
 Env = GymEnv | MujocoEnv | AtariEnv | TabularEnv
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Ppo:
     envs: int = within(1, 4096)
     rollout: int = within(2, 65_536)
@@ -118,12 +118,12 @@ class Ppo:
     log_std: float = within(-10, 5)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Algo:
     name: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Cloning(Algo):
     hidden: list[int] = within(1, 8192)
     activation: str = one_of("Tanh", "ReLU", "SiLU")
@@ -133,7 +133,7 @@ class Cloning(Algo):
     weight_decay: float = within(0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Adversarial(Algo):
     state_only: bool
     hidden: list[int] = within(1, 8192)
@@ -141,20 +141,22 @@ class Adversarial(Algo):
     batch: int = within(1, 1_000_000)
     lr: float = positive()
     gradient_penalty: float = within(0)
+    final_share: float = within(0, 1)
+    decay_steps: int = within(1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Gail(Adversarial):
     reward: str = one_of("logit", "softplus", "log_d")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Airl(Adversarial):
     reward: str = one_of("g", "f", "logit")
     temperature: float = within(0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Brex(Algo):
     features: int = within(2, 2048)
     gamma: float | None = within(0, 1)
@@ -162,7 +164,7 @@ class Brex(Algo):
     worst_nonnegative: bool | None = field(metadata={"later": True})
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Birl(Algo):
     beta: float = positive(later=True)
     per_state: bool = field(metadata={"later": True})
@@ -170,7 +172,7 @@ class Birl(Algo):
     prior_scale: float = positive(later=True)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Pretrain:
     vae: float = within(0)
     temporal: float = within(0)
@@ -181,6 +183,7 @@ class Pretrain:
     snippet_min: int = within(1)
     snippet_max: int = within(1)
     frames: int | None = within(1)
+    shift: int = within(0, 16)
     windows: int = within(1, 65_536)
     lr: float = positive()
     weight_decay: float = within(0)
@@ -191,7 +194,7 @@ class Pretrain:
         return {name: getattr(self, name) for name in names if getattr(self, name)}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Mcmc:
     sampler: str = one_of("hmc", "walk", "policy_walk")
     chains: int | None = within(2, 4096)
@@ -204,7 +207,7 @@ class Mcmc:
     walk_thin: int = within(1)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Wandb:
     mode: str | None = one_of("online", "offline", "disabled")
     project: str

@@ -93,7 +93,7 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool] | None = None,
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise InputError(f"{path} is a workbook. Save the sheet as CSV.")
     text = io.StringIO(read_text(path), newline=None).getvalue()
-    head = [line.strip(" \r\n") for line in islice(io.StringIO(text), HEAD_LINES)]
+    head = [line.strip(" \n").removeprefix("# ") for line in islice(io.StringIO(text), HEAD_LINES)]
     with reading(path, "Is it a CSV table, with as many cells in each row as in the first?"):
         separator = max(SEPARATORS, key=lambda each: _regular_rows(head, each))
         rows = _split(head, separator)
@@ -118,7 +118,6 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool] | None = None,
             skipinitialspace=True,
             skip_blank_lines=False,
             low_memory=False,
-            float_precision="round_trip",
         )
     cells.index += start + 1
     cells = cells.dropna(how="all")
@@ -141,7 +140,7 @@ def _regular_rows(head: list[str], separator: str) -> bool:
 
 
 def _column_name(cell: str) -> str:
-    return re.sub(r"[\s-]+", "_", cell.lstrip("# ").casefold())
+    return re.sub(r"[\s-]+", "_", cell.casefold())
 
 
 def _below_header(rows: list[list[str]], is_header: Callable[[list[str]], bool]) -> tuple[int | None, list[str] | None]:

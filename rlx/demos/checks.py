@@ -51,7 +51,7 @@ class Checker:
                 )
             actions = None if actions is None else self._actions(task, actions)
         episodes = Episodes(obs, actions, raw.offsets, self._terminations(task), final)
-        return Demonstrations(episodes, rewards, raw.env_id, raw.names, int(self.clipped))
+        return Demonstrations(episodes, rewards, raw.env_id, raw.names, self.clipped)
 
     def _refuse_first(self, name: str, array: np.ndarray, wrong: np.ndarray, cure: str) -> None:
         if not wrong.any():
@@ -129,7 +129,7 @@ class Checker:
         if actions[0].size != space.shape[0]:
             raise self._wrong_shape(task, "action", actions, space)
         actions = actions.reshape(len(actions), -1).astype(np.float32, copy=False)
-        self.clipped = np.count_nonzero(actions < space.low) + np.count_nonzero(actions > space.high)
+        self.clipped = int(np.count_nonzero(actions < space.low) + np.count_nonzero(actions > space.high))
         if not self.clipped:
             return actions
         margin = (FAR - 1) * (space.high - space.low) / 2

@@ -1,5 +1,6 @@
 """The `imitation` library's files. Their `infos` hold pickles, and are never opened."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -48,5 +49,5 @@ def _array(values: Any) -> np.ndarray:
     shape = [len(values)]
     while hasattr(values.type, "value_type"):
         values = values.flatten()
-        shape.append(len(values) // np.prod(shape))
+        shape.append(len(values) // math.prod(shape))
     return values.to_numpy(zero_copy_only=False).reshape(shape)

@@ -112,7 +112,9 @@ def join(path: Path, parts: Sequence[Raw]) -> Raw:
 
     names = joined("names")
     return Raw(
-        *(joined(name) for name in ("observations", "actions", "rewards")),
+        observations=joined("observations"),
+        actions=joined("actions"),
+        rewards=joined("rewards"),
         offsets=offsets_of(np.concatenate([np.diff(part.offsets) for part in parts])),
         terminated=joined("terminated"),
         final_observations=joined("final_observations"),

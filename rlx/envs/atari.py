@@ -85,5 +85,5 @@ def require_mask(task: Task) -> None:
     if task.game and task.masked_rows is None:
         raise InputError(
             f"rlx does not know where {task.game} shows its score and lives, and a reward must not see them. "
-            f"Give those rows of the {SIDE} x {SIDE} frame, such as 'env.mask=[[0,9]]', or 'env.mask=[]' if there are none."
+            f"Give those rows of the {SIDE} x {SIDE} frame, such as 'env.mask=[[0,9]]', or 'env.mask=[]' for none."
         )

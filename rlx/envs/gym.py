@@ -48,14 +48,14 @@ def gym_task(settings: GymEnv) -> Task:
     except (gym.error.Error, ImportError, TypeError) as error:
         reason = str(error).splitlines()[0].split(" was raised from")[0].rstrip(".")
         raise InputError(f"env.id={settings.id} cannot be made: {reason}. Check env.id and env.kwargs.") from error
-    with env:
-        assert env.spec is not None
-        return Task(
-            name=env.spec.id,
-            observation_space=spaces.working_observation_space(env.observation_space),
-            action_space=spaces.working_action_space(env.action_space),
-            horizon=env.spec.max_episode_steps or DEFAULT_HORIZON,
-            make_engine=partial(GymEngine, make_env),
-            terminates=settings.terminates,
-            converted_from=(env.observation_space, env.action_space),
-        )
+    env.close()
+    assert env.spec is not None
+    return Task(
+        name=env.spec.id,
+        observation_space=spaces.working_observation_space(env.observation_space),
+        action_space=spaces.working_action_space(env.action_space),
+        horizon=env.spec.max_episode_steps or DEFAULT_HORIZON,
+        make_engine=partial(GymEngine, make_env),
+        terminates=settings.terminates,
+        converted_from=(env.observation_space, env.action_space),
+    )

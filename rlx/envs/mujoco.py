@@ -97,5 +97,5 @@ def mujoco_task(settings: MujocoEnv, threads: int) -> Task:
     if settings.id not in ROBOTS:
         raise unknown("batched robot (for others use env=gym)", settings.id, ROBOTS)
     robot = ROBOTS[settings.id]
-    task = gym_task(GymEnv(settings.id, terminates=robot.stands is not None))
+    task = gym_task(GymEnv(id=settings.id, terminates=robot.stands is not None))
     return replace(task, heights=robot.heights, make_engine=partial(MujocoEngine, settings.id, threads))

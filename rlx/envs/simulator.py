@@ -15,14 +15,15 @@ class Simulator:
     environment exactly, with no access to its insides.
     """
 
-    def __init__(self, task: Task, count: int, seed: int, restart_every: int | None = None) -> None:
+    def __init__(self, task: Task, count: int, seed: int) -> None:
         self.engine = task.make_engine(count)
-        self.limit = min(task.horizon, restart_every or task.horizon)
+        self.horizon = self.limit = task.horizon
+        """Episodes that start from now on are cut at `limit` steps, which may be set below the horizon."""
         self.seeds = seed + np.arange(count)
         self.next_seed = seed + count
         self.ages = np.zeros(count, np.int64)
         self.limits = np.full(count, self.limit)
-        self.history: deque[np.ndarray] = deque(maxlen=self.limit)
+        self.history: deque[np.ndarray] = deque(maxlen=self.horizon)
         self.obs = self.engine.reset(np.arange(count), self.seeds)
 
     def stagger(self) -> None:
@@ -53,7 +54,7 @@ class Simulator:
     def restore(self, state: State) -> None:
         self.next_seed = state["next_seed"]
         self.seeds, self.ages, self.limits = (state[name].copy() for name in ("seeds", "ages", "limits"))
-        self.history = deque(state["actions"], maxlen=self.limit)
+        self.history = deque(state["actions"], maxlen=self.horizon)
         ended = np.zeros(len(self.ages), bool)
         # The slots' episodes are lined up at their ends; until its turn comes, a slot plays steps that are discarded.
         for remaining in range(len(self.history), -1, -1):

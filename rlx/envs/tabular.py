@@ -136,7 +136,7 @@ def _normalize(path: Path, name: str, rows: np.ndarray) -> None:
     if len(wrong):
         first = tuple(wrong[0])
         place = f"{name}[{first[0]}, {first[1]}] (state {first[0]}, action {first[1]})" if rows.ndim == 3 else name
-        problem = "has a negative entry" if negative[first] else f"sums to {sums[first]:.6g}"
+        problem = "has a negative entry" if rows[first[:-1]].min() < 0 else f"sums to {sums[first]:.6g}"
         others = f" {len(wrong) - 1} more rows are wrong too." if len(wrong) > 1 else ""
         raise InputError(f"{path}: {place} {problem}, but probabilities must sum to 1.{others}")
     rows /= sums

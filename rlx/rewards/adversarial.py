@@ -64,12 +64,18 @@ class AdversarialLearner:
         return metrics
 
     def _fit_discriminator(self, policy_steps: Transitions, rng: np.random.Generator) -> Metrics:
-        size = self.settings.batch
-        for _ in range(self.settings.updates):
+        settings, size = self.settings, self.settings.batch
+        # A quick, blunt discriminator finds the gait; a slow, sharp one then matches it closely.
+        share = float(np.interp(self.step, [0, settings.decay_steps], [1, settings.final_share]))
+        self.adam.param_groups[0]["lr"] = share * settings.lr
+        for _ in range(settings.updates):
             expert = self.demonstrations.transitions(rng.choice(self.rows, size))
             both = _stack(expert, policy_steps[rng.integers(len(policy_steps), size=size)])
             loss, logits = discriminator_loss(
-                self.discriminator, self.discriminator.encode(both), self._log_pi(both), self.settings.gradient_penalty
+                self.discriminator,
+                self.discriminator.encode(both),
+                self._log_pi(both),
+                share * settings.gradient_penalty,
             )
             self.adam.minimize(loss)
         return {

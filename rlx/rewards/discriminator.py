@@ -27,12 +27,14 @@ class ScalarNet(nn.Module):
 
     def __init__(self, shape: Sequence[int], action_size: int, hidden: Sequence[int]) -> None:
         super().__init__()
-        self.trunk, size = networks.convolutions(shape, SMALL_CNN, "LeakyReLU") if len(shape) == 3 else (None, shape[0])
+        self.trunk, size = nn.Sequential(), shape[0]
+        if len(shape) == 3:
+            self.trunk, size = networks.convolutions(shape, SMALL_CNN, "LeakyReLU")
         self.reads_actions = action_size > 0
         self.head = networks.mlp([size + action_size, *hidden, 1], "ReLU")
 
     def forward(self, obs: Tensor, actions: Tensor | None = None) -> Tensor:
-        features = obs if self.trunk is None else self.trunk(obs)
+        features = self.trunk(obs)
         if self.reads_actions:
             assert actions is not None
             features = torch.cat([features, actions], dim=1)

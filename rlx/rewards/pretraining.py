@@ -62,8 +62,17 @@ class PretrainingLearner:
         if "ranking" not in self.weights:
             return {}
         drawn = snippets.draw_snippet_pairs(self.episodes, self.preferences, self.settings, rng)
+        inputs = self.encoder.inputs(self._tensor(self.episodes.observations[drawn.rows]))
+        if self.encoder.inputs.pixels and self.settings.shift:
+            # Otherwise a few episodes are easily told apart by where exactly things happen to stand in each.
+            parts = inputs.split(np.bincount(drawn.snippet // 2).tolist())
+            shifts = rng.integers(-self.settings.shift, self.settings.shift + 1, (len(parts), 2)).tolist()
+            inputs = torch.cat([part.roll(shift, (2, 3)) for part, shift in zip(parts, shifts, strict=True)])
         loss, accuracy = self.losses["ranking_loss"](
-            self._phi(drawn.rows), self._tensor(drawn.snippet), self._tensor(drawn.weights), self.settings.pairs
+            self.encoder.mean(self.encoder.trunk(inputs)),
+            self._tensor(drawn.snippet),
+            self._tensor(drawn.weights),
+            self.settings.pairs,
         )
         return {"ranking": loss, "snippet_accuracy": accuracy}
 

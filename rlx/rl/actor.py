@@ -63,7 +63,7 @@ class Actor(nn.Module):
         self.choices = [] if isinstance(action_space, spaces.Box) else choice_counts(action_space)
         if isinstance(action_space, spaces.Box):
             self.bounds = action_space.low, action_space.high
-            self.log_std = nn.Parameter(torch.full(action_space.shape, log_std))
+            self.log_std = nn.Parameter(torch.full(action_space.shape, float(log_std)))
             centre, radius = networks.centre_and_radius(action_space)
             self.register_buffer("centre", torch.tensor(centre))
             self.register_buffer("radius", torch.tensor(radius))
@@ -78,6 +78,10 @@ class Actor(nn.Module):
         actor = cls(task.observation_space, task.action_space, design, log_std)
         networks.initialize_orthogonally(actor, last_gain=0.01)
         return actor
+
+    @property
+    def weighted_layers(self) -> list[nn.Linear | nn.Conv2d]:
+        return [layer for layer in self.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
 
     def redesign(self, **changes: Any) -> None:
         """Change parts of the architecture that have no weights."""
@@ -107,7 +111,7 @@ class Actor(nn.Module):
 
     def raw_actions(self, obs: np.ndarray, rng: np.random.Generator, sample: bool) -> np.ndarray:
         with torch.inference_mode():
-            values = self.features(torch.as_tensor(obs, device=self.head[-1].bias.device))  # type: ignore[arg-type]
+            values = self.features(torch.as_tensor(obs, device=networks.device_of(self)))
             # This runs once per simulator step, where the modules' hook dispatch would cost as much as their sums.
             for layer in self.head:
                 values = layer.forward(values)

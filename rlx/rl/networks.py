@@ -123,7 +123,6 @@ def seed_libraries(rng: np.random.Generator) -> None:
 def use_torch(device: str, threads: int, pixels: bool) -> torch.device:
     """Set torch up for a job. Small dense networks are fastest on one CPU thread; convolutions take all there is."""
     torch.set_num_threads(threads if pixels else 1)
-    torch.set_flush_denormal(True)
     torch.distributions.Distribution.set_default_validate_args(False)
     if device == "auto":
         device = "cuda" if pixels and torch.cuda.is_available() else "cpu"

@@ -24,6 +24,8 @@ from rlx.rl.moments import Moments
 REWARD_MEMORY = 10
 """Rewards are standardised by this many recent rollouts, since a learned reward keeps moving."""
 
+EPISODES_BEFORE_GROWTH = 50
+
 LOGGED = ("approx_kl", "clip_fraction", "entropy_loss", "explained_variance", "value_loss")
 
 
@@ -73,7 +75,8 @@ class PpoOptimizer:
     def __init__(self, task: Task, actor: Actor, settings: Ppo, seed: int, device: torch.device) -> None:
         self.task, self.actor, self.settings, self.device = task, actor, settings, device
         self.step = 0
-        self.simulator = Simulator(task, settings.envs, derive_seed(seed, "training"), settings.restart_every)
+        self.simulator = Simulator(task, settings.envs, derive_seed(seed, "training"))
+        self.simulator.limit = self._episode_limit()
         self.simulator.stagger()
         self.policy = ActorCritic(actor, settings, device)
         self.reward_moments = Moments(REWARD_MEMORY)
@@ -105,9 +108,14 @@ class PpoOptimizer:
         sb3.set_logger(Logger(None, []))
         return sb3
 
+    def _episode_limit(self) -> int:
+        """Short episodes get a clumsy policy out of dead ends, and long ones teach a skilled policy not to fall."""
+        grown = self.step // (self.settings.envs * EPISODES_BEFORE_GROWTH)
+        return min(self.task.horizon, max(self.settings.restart_every or self.task.horizon, grown))
+
     def collect(self, rng: np.random.Generator) -> tuple[Rollout, np.ndarray]:
         """A rollout and, apart from it, its true rewards."""
-        steps = []
+        self.simulator.limit, steps = self._episode_limit(), []
         for _ in range(self.settings.rollout):
             obs, steps_left = self.simulator.obs, self.task.horizon - 1 - self.simulator.ages
             raw = self.actor.raw_actions(obs, rng, sample=True)

@@ -63,7 +63,7 @@ def play(
     watchers: Sequence[Watcher] = (),
     step_budget: float = np.inf,
 ) -> Scores:
-    """Play whole episodes. Past `step_budget` no new one starts, but those under way finish, or short ones would win."""
+    """Play whole episodes. Past `step_budget` none starts, but those under way finish, or short ones would win."""
     rng, sample = stream(seed, "actions"), sample or task.samples_actions
     count = min(episodes, task.parallel_episodes)
     returns, lengths, terminated = np.zeros(episodes), np.zeros(episodes, np.int64), np.zeros(episodes, bool)

@@ -69,10 +69,11 @@ def export_sb3(actor: Actor, task: Task, path: Path) -> None:
 
 def _fold_scales(actor: Actor) -> None:
     """Move the input normaliser into the first layer, and the action bounds into the last."""
-    first, last = actor.head[0], actor.head[-1]
     if actor.inputs.is_vector:
-        first.weight.mul_(actor.inputs.scale)
-        first.bias.sub_(first.weight @ actor.inputs.mean)
+        weight, bias = actor.weighted_layers[0].parameters()
+        weight.mul_(actor.inputs.scale)
+        bias.sub_(weight @ actor.inputs.mean)
     if not actor.choices and not actor.design.squash:
-        last.weight.mul_(actor.radius[:, None])
-        last.bias.mul_(actor.radius).add_(actor.centre)
+        weight, bias = actor.weighted_layers[-1].parameters()
+        weight.mul_(actor.radius[:, None])
+        bias.mul_(actor.radius).add_(actor.centre)

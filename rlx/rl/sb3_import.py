@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
-from torch import Tensor, nn
+from torch import Tensor
 
 from rlx.core.errors import InputError, reading
 from rlx.core.limits import check_file, check_size
@@ -83,15 +83,16 @@ def _build(path: Path, task: Task, data: dict[str, Any], weights: dict[str, Tens
         output_limit=options.get("clip_mean", SDE_MEAN_LIMIT) if data.get("use_sde") and not on_policy else None,
     )
     actor = Actor(task.observation_space, task.action_space, replace(design, image_features=dense[0][0].shape[1]))
-    own = [layer for layer in actor.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
+    own = actor.weighted_layers
     _check_ends(path, task, data, own, trunk + dense)
     with torch.no_grad():
         for layer, (weight, bias) in zip(own, trunk + dense, strict=True):
             layer.load_state_dict({"weight": weight, "bias": bias})
         if not actor.choices and not design.squash:
             # SB3's Gaussian is in the environment's units, and ours is in units of the bounds.
-            actor.head[-1].weight.div_(actor.radius[:, None])
-            actor.head[-1].bias.sub_(actor.centre).div_(actor.radius)
+            weight, bias = own[-1].parameters()
+            weight.div_(actor.radius[:, None])
+            bias.sub_(actor.centre).div_(actor.radius)
             if not design.greedy:
                 actor.log_std.copy_(weights["log_std"] - actor.radius.log())
     return actor

@@ -130,14 +130,12 @@ def _demonstrations(saved: SavedRun, posterior: Posterior | None) -> list[Measur
     cached = saved.demonstrations
     sums = demonstrated_visits(saved) if posterior.per_state else cached.sums
     groups = {"demonstrations": slice(None)} if saved.algo == "birl" else {n: [i] for i, n in enumerate(cached.names)}
-    return [
-        Measured(
-            name,
-            sums[rows].mean(axis=0),
-            *(None if column is None else float(column[rows].mean()) for column in (cached.returns, cached.lengths)),
-        )
-        for name, rows in groups.items()
-    ]
+
+    def row(name: str, rows: Any) -> Measured:
+        returned, length = (None if each is None else each[rows].mean() for each in (cached.returns, cached.lengths))
+        return Measured(name, sums[rows].mean(axis=0), returned, length)
+
+    return [row(name, rows) for name, rows in groups.items()]
 
 
 def _given_features(path: Path, posterior: Posterior | None) -> list[Candidate]:

@@ -114,7 +114,7 @@ def load_policy(source: str | Path, task: "Task", job: Job) -> Policy:
     from rlx.rl.rollouts import NoopPolicy, RandomPolicy
 
     if isinstance(source, str):
-        return {"noop": NoopPolicy, "random": RandomPolicy}[source](task.action_space)
+        return NoopPolicy(task.action_space) if source == "noop" else RandomPolicy(task.action_space)
     from rlx.rl.networks import use_torch
 
     actor = load_actor(source, task)

@@ -2,24 +2,22 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
 import hydra
 import yaml
-from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 from hydra.errors import HydraException
-from omegaconf import OmegaConf
+from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from rlx.core import settings
 from rlx.core.errors import InputError, unknown
 from rlx.stages import schemas
-from rlx.stages.words import TEXT_KEYS, for_shell, key_of, value_of
+from rlx.stages.words import TEXT_KEYS, for_shell, key_of, quote, value_of
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
@@ -83,16 +81,12 @@ def check_config_dir(config_dir: Path) -> None:
             raise InputError(f"{path} would be hidden by rlx's own file of that name. Rename it.")
 
 
-@contextmanager
-def _hydra(config_dir: Path | None) -> Iterator[None]:
+def _compose_with_hydra(command: str, words: Sequence[str], config_dir: Path | None) -> DictConfig:
     if GlobalHydra.instance().is_initialized():  # as it is in a sweep's jobs
-        yield
-        return
+        return hydra.compose(command, list(words), return_hydra_config=True)
+    search_path = [f"hydra.searchpath=[{quote(f'file://{config_dir.resolve()}')}]"] if config_dir else []
     with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        if config_dir:
-            search_path = GlobalHydra.instance().config_loader().get_search_path()
-            search_path.prepend("command-line", f"file://{config_dir.resolve()}", SearchPathQuery(provider="schema"))
-        yield
+        return hydra.compose(command, [*words, *search_path], return_hydra_config=True)
 
 
 def compose(command: str, words: Sequence[str], config_dir: Path | None = None) -> Job:
@@ -102,12 +96,10 @@ def compose(command: str, words: Sequence[str], config_dir: Path | None = None) 
         if choice and choice not in options_of(group, config_dir):
             raise unknown(group, choice, options_of(group, config_dir))
     try:
-        with _hydra(config_dir):
-            config = hydra.compose(command, list(words), return_hydra_config=True)
+        config = _compose_with_hydra(command, words, config_dir)
         choices = {group: config.hydra.runtime.choices[group] for group in CHOSEN}
-        nested: Any = OmegaConf.to_container(
-            OmegaConf.masked_copy(config, [k for k in config if k != "hydra"]), resolve=True
-        )  # type: ignore[misc]
+        own_keys = [str(key) for key in config if key != "hydra"]
+        nested: Any = OmegaConf.to_container(OmegaConf.masked_copy(config, own_keys), resolve=True)
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         raise _explain(error, command, words, config_dir) from error
     values = choices | {key: value for key, value in nested.items() if key not in NESTED}
@@ -148,9 +140,10 @@ def _checked(command: str, words: tuple[str, ...], config_dir: Path | None, valu
     ):
         own = schemas.group_of(values, group)
         if own:
-            if own.get(selector, default) not in table:
-                raise unknown(f"{group}.{selector}", own.get(selector), table)
-            groups[group] = _typed(table[own.get(selector, default)], own, f"{group}.")
+            kind = str(own.get(selector, default))
+            if kind not in table:
+                raise unknown(f"{group}.{selector}", kind, table)
+            groups[group] = _typed(table[kind], own, f"{group}.")
     groups |= {
         group: _typed(schema, schemas.group_of(values, group), f"{group}.") for group, schema in schemas.GROUPS.items()
     }
@@ -169,9 +162,9 @@ def _typed(schema: type, values: dict[str, Any], prefix: str) -> Any:
         if key not in names:
             raise unknown("key", prefix + key, [prefix + name for name in names])
     # People write 1e6 for a million steps.
-    whole = {key: int(value) for key, value in values.items() if isinstance(value, float) and value.is_integer()}
+    given: dict[Any, Any] = {k: int(v) if isinstance(v, float) and v.is_integer() else v for k, v in values.items()}
     try:
-        typed = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), values | whole))
+        typed = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), given))
     except (OmegaConfBaseException, TypeError, ValueError) as error:
         key = getattr(error, "full_key", None) or "*"
         raise InputError(f"{prefix}{key} has a wrong value: {str(error).splitlines()[0]}.") from error

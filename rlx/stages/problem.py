@@ -69,7 +69,7 @@ class Problem:
                 else algo.worst_nonnegative
             )
             nonnegative = self.sums[self.run.demonstrations.worst] if wall else None
-            return ranking_model(self.sums, self.pairs, algo.beta, nonnegative, reduce=sampler == "hmc")
+            return ranking_model(self.sums, self.pairs, algo.beta, nonnegative, collapse=sampler == "hmc")
         from rlx.bayes.boltzmann import BoltzmannLikelihood, count_choices
 
         mdp, saved = self.run.mdp, load_state(self.run.file(CHOICES))

@@ -32,7 +32,7 @@ FILE_KEYS = ("demos", "features", "preferences", "init", "env.file")
 """Training inputs that are identified by their content, not their path."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Options:
     seed: int = within(0, 2**32 - 1)
     steps: int = within(0, 10**12)
@@ -54,12 +54,12 @@ class Options:
     episodes: int | None = within(1, 1_000_000)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ExportOptions(Options):
     out: str | None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class DemosOptions(ExportOptions):
     policy: str | None
     checkpoints: int | None = within(1)

@@ -91,7 +91,7 @@ def train(job: Job, folder: StageFolder) -> dict[str, Any]:
 
 
 def _finished(job: Job, folder: StageFolder) -> dict[str, Any] | None:
-    """The result, if it has the steps asked for and its files are sound. Damaged ones are remade from the checkpoint."""
+    """The result, if it has the steps asked for and sound files. Damaged ones are remade from the checkpoint."""
     result = folder.result()
     if result is None:
         return None

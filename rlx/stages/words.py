@@ -34,7 +34,7 @@ def _unquote(text: str) -> str:
     return re.sub(r"\\(['\"])", r"\1", text[1:-1]) if _is_quoted(text) else text
 
 
-def _quote(text: str) -> str:
+def quote(text: str) -> str:
     return text if _is_quoted(text) or text == "null" else QuotedString(text, Quote.single).with_quotes()
 
 
@@ -58,13 +58,13 @@ def for_hydra(word: str, sweep: bool) -> str:
     if not equals and not word.startswith("~"):
         raise InputError(f"'{word}' is not of the form key=value. A path with spaces needs the shell's quotes.")
     if key in TEXT_KEYS and value:
-        return f"{key}={','.join(map(_quote, _split(value) if sweep else [value]))}"
+        return f"{key}={','.join(map(quote, _split(value) if sweep else [value]))}"
     if key == "policies" and value != "null":
         if value.startswith("[") and value.endswith("]"):
             lists = [_split(each) for each in (re.split(r"\],\s*\[", value[1:-1]) if sweep else [value[1:-1]])]
         else:
             lists = [[each] for each in _split(value)] if sweep else [_split(value)]
-        return f"{key}=" + ",".join(f"[{','.join(map(_quote, items))}]" for items in lists)
+        return f"{key}=" + ",".join(f"[{','.join(map(quote, items))}]" for items in lists)
     # An environment's arguments are open-ended, so a new one needs no plus sign.
     return f"++{word}" if key.startswith("env.kwargs") else word
 

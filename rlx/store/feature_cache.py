@@ -1,7 +1,7 @@
 """Feature sums, computed once: the demonstrations', and those of every policy that was evaluated."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +67,7 @@ class FeatureCache:
         path = self.folder / "measured" / f"{digest_values([self.digest(), source])[:16]}.safetensors"
         if not path.exists():
             save_state(path, vars(measure()))
-        return Measured(**load_state(path) | {"name": name})
+        return replace(Measured(**load_state(path)), name=name)
 
     def remember(self, policies: list[Measured]) -> None:
         """Let preferences refer to these by name. A name means the policy that was last evaluated under it."""

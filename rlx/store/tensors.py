@@ -52,5 +52,5 @@ def load_state(path: Path) -> State:
 def _checksum(tree: str, arrays: dict[str, np.ndarray]) -> str:
     digest = hashlib.sha256(tree.encode())
     for name in sorted(arrays):
-        digest.update(arrays[name].ravel().view(np.uint8))
+        digest.update(arrays[name].ravel().view(np.uint8).data)
     return digest.hexdigest()

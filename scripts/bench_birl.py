@@ -1,0 +1,88 @@
+"""Bayesian IRL's sampler beside a single chain that runs value iteration for every proposal, and its cost by size.
+
+usage: python scripts/bench_birl.py [speed] [scale]
+"""
+
+import sys
+import time
+from dataclasses import replace
+
+import numpy as np
+from harness import fresh_folder, print_table, report_target, run_rlx
+from problems import sample
+
+from rlx.bayes.boltzmann import BoltzmannLikelihood, count_choices
+from rlx.bayes.diagnostics import arviz, diagnose
+from rlx.bayes.model import Model
+from rlx.bayes.priors import Sphere
+from rlx.demos.record import tabular_demonstrations
+from rlx.envs.catalog import make_task
+from rlx.envs.tabular import TabularMdp
+from rlx.stages.job import compose
+
+WORLDS = (11, 12, 13)
+BASELINE_STEPS = (0.05, 0.15, 0.4)
+BASELINE_SECONDS = 4
+
+
+def baseline(mdp: TabularMdp, counts: np.ndarray, beta: float, start: np.ndarray, step: float) -> float:
+    """The least ESS per second of a plain Metropolis chain, which is spared its burn-in."""
+    table = mdp.transitions.toarray().reshape(mdp.states, mdp.actions, -1)
+
+    def log_likelihood(weights: np.ndarray) -> float:
+        rewards, values, change = (mdp.features @ weights)[:, None], np.zeros(mdp.states), np.inf
+        while change > 1e-4:
+            q = rewards + mdp.gamma * (table @ values)
+            values, change = q.max(axis=1), np.abs(q.max(axis=1) - values).max()
+        logits = beta * (q - values[:, None])
+        return np.sum(counts * (logits - np.log(np.exp(logits).sum(axis=1, keepdims=True))))
+
+    rng, draws, current, started = np.random.default_rng(0), [start], log_likelihood(start), time.perf_counter()
+    while time.perf_counter() - started < BASELINE_SECONDS:
+        proposal = rng.normal(draws[-1], step)
+        proposal /= np.linalg.norm(proposal)
+        proposed = log_likelihood(proposal)
+        moved = np.log(rng.random()) < proposed - current
+        draws.append(proposal if moved else draws[-1])
+        current = proposed if moved else current
+    return arviz().ess(np.array(draws)[None], chain_axis=0, draw_axis=1).min() / BASELINE_SECONDS
+
+
+def speed() -> list[bool]:
+    job, rows, ratios = compose("mcmc", ["algo=birl", "env=gridworld"]), [], []
+    arviz()
+    for world in WORLDS:
+        settings = replace(job.env, seed=world)
+        task = make_task(settings, threads=1)
+        episodes = tabular_demonstrations(task, settings, ranked=False, seed=world).episodes
+        counts = count_choices(task.mdp, episodes.observations, episodes.actions)
+        started = time.perf_counter()
+        weights = sample(
+            Model(Sphere(settings.features), BoltzmannLikelihood(task.mdp, counts, job.algo.beta))
+        ).weights()
+        seconds = time.perf_counter() - started
+        own = diagnose(weights).ess_min / seconds
+        plain = max(baseline(task.mdp, counts, job.algo.beta, weights[0, 0], step) for step in BASELINE_STEPS)
+        rows.append((world, f"{own:,.0f}", f"{plain:,.0f}", f"{own / plain:,.0f}"))
+        ratios.append(own / plain)
+    print_table(["world", "rlx ESS/s", "single chain, best of three step sizes", "ratio"], rows)
+    return [report_target("lowest ratio", min(ratios), 50)]
+
+
+def scale() -> list[bool]:
+    folder, rows, met = fresh_folder("birl_scale"), [], []
+    for index, (size, features, extra) in enumerate(
+        [(6, 4, []), (6, 4, ["algo.per_state=true"]), (16, 8, []), (32, 16, []), (32, 16, ["env.slip=0.1"])]
+    ):
+        words = ["algo=birl", "env=gridworld", f"env.size={size}", f"env.features={features}", "env.seed=11", *extra]
+        result = run_rlx("mcmc", *words, f"run={folder / str(index)}")
+        figures = (f"{result[key]:,.0f}" for key in ("ess_min", "wall_seconds", "peak_mb"))
+        rows.append((f"{size} x {size}", features, " ".join(extra), f"{result['rhat_max']:.4f}", *figures))
+        met.append(result["converged"])
+    print_table(["grid", "features", "other keys", "R-hat", "ESS", "seconds", "peak MB"], rows)
+    return met
+
+
+if __name__ == "__main__":
+    parts = {"speed": speed, "scale": scale}
+    sys.exit(not all([each for name in sys.argv[1:] or parts for each in parts[name]()]))  # noqa: C419

@@ -1,0 +1,46 @@
+"""Bayesian REX from pixels: how well the posterior mean orders held-out games, with the ablation of the losses.
+
+usage: python scripts/bench_rex_atari.py [ENV:PRETRAIN[:SEED] ...]
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+from harness import OUTPUTS, print_table, report_target, run_rlx, test_data
+
+from rlx.bayes.preferences import ranked_pairs
+from rlx.demos.load import load_demonstrations
+from rlx.rewards.feature_sums import feature_sums
+from rlx.stages.saved_run import SavedRun
+
+DEFAULT = ("breakout:all", "breakout:ranking", "breakout:self_supervised", "beamrider:all")
+
+
+def share_ordered(scores: np.ndarray, pairs: np.ndarray) -> float:
+    return float(np.mean(scores[pairs[:, 0]] > scores[pairs[:, 1]]))
+
+
+def main() -> None:
+    rows, met = [], []
+    for choice in sys.argv[1:] or DEFAULT:
+        env, pretrain, seed = [*choice.split(":"), "0"][:3]
+        run = f"run={OUTPUTS / 'rex_atari' / f'{env}_{pretrain}_{seed}'}"
+        trained = run_rlx("train", "algo=brex", f"env={env}", f"pretrain={pretrain}", f"seed={seed}", run)
+        run_rlx("mcmc", run)
+        saved = SavedRun(Path(trained["run"]), threads=2)
+        held_out = load_demonstrations(test_data(f"own/{saved.task.name}_test.jsonl"), saved.task, threads=2)
+        returns = feature_sums(saved.phi, held_out.episodes, 1.0) @ saved.posterior().mean
+        pairs, lengths = ranked_pairs(held_out.returns), held_out.episodes.lengths
+        shares = [share_ordered(scores, pairs) for scores in (returns, lengths, returns / lengths)]
+        costs = f"{trained['seconds']:.0f}", f"{trained['peak_mb']:.0f}"
+        rows.append((env, pretrain, seed, len(pairs), *(f"{share:.1%}" for share in shares), *costs))
+        if (env, pretrain) == ("breakout", "all"):
+            met.append(report_target("Breakout pairs in order", shares[0], max(0.9, shares[1])))
+    shares_header = ["posterior mean", "length alone", "mean per step"]
+    print_table(["game", "pretrain", "seed", "pairs", *shares_header, "training, s", "peak MB"], rows)
+    sys.exit(not all(met))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+"""Synthetic inference problems with a known answer, shared by the benchmarks and the tests."""
+
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from rlx.bayes.hmc import HmcSampler
+from rlx.bayes.model import Model
+from rlx.bayes.walks import WalkSampler
+from rlx.core.settings import Gridworld, Mcmc
+from rlx.envs.tabular import TabularMdp
+from rlx.envs.worlds import gridworld
+from rlx.stages.job import compose
+
+
+@cache
+def _defaults() -> tuple[Mcmc, Gridworld]:
+    job = compose("mcmc", ["algo=birl", "env=gridworld"])
+    return job.mcmc, job.env
+
+
+def sample(model: Model, seed: int = 0, **changes: Any) -> HmcSampler | WalkSampler:
+    """Run the default sampler, or the one that `changes` to the `mcmc` keys describe, to its end."""
+    settings = replace(_defaults()[0], **changes)
+    sampler = (HmcSampler if settings.sampler == "hmc" else WalkSampler)(model, settings, seed)
+    while not sampler.done:
+        sampler.advance()
+    return sampler
+
+
+def grid(**changes: Any) -> TabularMdp:
+    return gridworld(replace(_defaults()[1], **changes))
+
+
+def ranking_problem(
+    rng: np.random.Generator, episodes: int, size: int, preferences: int, scale: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Features, (better, worse) pairs drawn from the likelihood at beta 1, and the true weights, from the prior."""
+    features, truth = scale * rng.normal(size=(episodes, size)), rng.normal(size=size)
+    truth /= np.linalg.norm(truth)
+    first = rng.integers(episodes, size=preferences)
+    pairs = np.column_stack([first, (first + rng.integers(1, episodes, preferences)) % episodes])
+    first_wins = (features @ truth)[pairs] @ [1, -1] > rng.logistic(size=preferences)
+    return features, np.where(first_wins[:, None], pairs, pairs[:, ::-1]), truth

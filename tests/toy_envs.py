@@ -1,0 +1,54 @@
+"""Small environments with unusual spaces, used as `env.id=toy_envs:Name-v0`."""
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+
+SPACES = {
+    "box": lambda: spaces.Box(-3, 7, (2, 2), np.float64),
+    "discrete": lambda: spaces.Discrete(5),
+    "offset": lambda: spaces.Discrete(3, start=-1),
+    "multi": lambda: spaces.MultiDiscrete([2, 3]),
+    "dict": lambda: spaces.Dict({"speed": spaces.Box(-1, 1, (2,)), "gear": spaces.Discrete(3)}),
+    "image": lambda: spaces.Box(0, 255, (40, 44, 3), np.uint8),
+}
+
+
+class Noise(gym.Env):
+    """Random observations from any space. It prints, as users' environments do."""
+
+    def __init__(self, observations="box", actions="discrete", nan_after=None):
+        self.observation_space, self.action_space = SPACES[observations](), SPACES[actions]()
+        self.nan_after, self.steps = nan_after, 0
+        print("made an environment")
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.observation_space.seed(seed)
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action), action
+        self.steps += 1
+        broken = self.nan_after is not None and self.steps > self.nan_after
+        return self.observation_space.sample(), np.nan if broken else float(np.sum(action)), False, False, {}
+
+
+class Corridor(gym.Env):
+    """Action 1 ends the episode at once, and action 0 walks on."""
+
+    observation_space = spaces.Box(0, 1, (1,))
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.position = 0
+        return np.zeros(1, np.float32), {}
+
+    def step(self, action):
+        self.position += 1
+        return np.float32([self.position / 40]), 1.0, bool(action == 1), False, {}
+
+
+gym.register("Noise-v0", Noise, max_episode_steps=12)
+gym.register("Corridor-v0", Corridor, max_episode_steps=40)
