@@ -14,7 +14,17 @@ import time
 from pathlib import Path
 from typing import Any
 
-from harness import ROOT, fresh_folder, peer_python, print_table, read_jsonl, report_target, run_rlx, test_data
+from harness import (
+    ROOT,
+    fresh_folder,
+    peer_python,
+    print_table,
+    read_jsonl,
+    report_target,
+    run_rlx,
+    run_side_by_side,
+    test_data,
+)
 
 SEEDS = (0, 1, 2)
 RANDOM_RETURN, DEMO_RETURN = -278, 5891
@@ -69,11 +79,12 @@ def main() -> None:
     runs = {}
     for index, (algo, name) in enumerate([*plan, ("gail", "Zoo, 200 steps"), ("bc", "Zoo, 200 steps"), ("bc", "Zoo")]):
         words = ["train", f"algo={algo}", "env=halfcheetah", *sets[name]]
-        runs[algo, name] = [run_rlx(*words, f"seed={seed}", f"run={folder}/{index}_{seed}") for seed in SEEDS]
-
-    times = {
-        f"rlx {algo}": [(seconds_to_target(each), True) for each in runs[algo, "Zoo"]] for algo in ("airl", "gail")
-    }
+        runs[algo, name] = [[*words, f"seed={seed}", f"run={folder}/{index}_{seed}"] for seed in SEEDS]
+    # The timed runs have the machine to themselves. Scores do not depend on threads, so the others go side by side.
+    timed = [run_rlx(*words) for words in runs.pop(("airl", "Zoo"))]
+    times = {"rlx": [(seconds_to_target(each), True) for each in timed]}
+    results = iter(run_side_by_side([words for each in runs.values() for words in each]))
+    runs = {("airl", "Zoo"): timed} | {key: [next(results) for _ in SEEDS] for key in runs}
     times |= {name: list(map(peer_seconds, curves)) for name, curves in json.loads(CURVES.read_text()).items()}
     medians = {name: statistics.median(seconds for seconds, _ in each) for name, each in times.items()}
     listed = {name: [f"{'' if ok else 'over '}{seconds:.1f}" for seconds, ok in each] for name, each in times.items()}
@@ -84,7 +95,7 @@ def main() -> None:
         ["algorithm", "demonstrations", "final scores", "lowest in the second half", "seconds", "peak MB"],
         [(*key, *_describe(results)) for key, results in runs.items()],
     )
-    met = [report_target(f"sooner than {k}", medians[k] / medians["rlx airl"], goal) for k, goal in SPEEDUPS.items()]
+    met = [report_target(f"sooner than {k}", medians[k] / medians["rlx"], goal) for k, goal in SPEEDUPS.items()]
     for key, goal in [*((key, 0.95) for key in plan), (("gail", "Zoo, 200 steps"), 0.9)]:
         met.append(report_target(f"lowest of {key}", min(each["normalized_score"] for each in runs[key]), goal))
     sys.exit(not all(met))

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,12 @@ def run_rlx(*words: object) -> dict[str, Any]:
     return json.loads(output) | {"wall_seconds": time.monotonic() - started, "peak_mb": usage.ru_maxrss / 1024}
 
 
+def run_side_by_side(commands: Sequence[Sequence[object]]) -> list[dict[str, Any]]:
+    """One command on each core, which finishes many runs sooner than giving each of them every core."""
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        return list(pool.map(lambda words: run_rlx(*words, "threads=1"), commands))
+
+
 def read_jsonl(path: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in path.read_text().splitlines()]
 
@@ -47,9 +54,8 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 def report_target(name: str, measured: float, target: float, at_most: bool = False) -> bool:
     met = measured <= target if at_most else measured >= target
-    print(
-        f"{'met   ' if met else 'MISSED'} {name}: {measured:.3g} (target: at {'most' if at_most else 'least'} {target:g})"
-    )
+    verdict, bound = "met   " if met else "MISSED", "at most" if at_most else "at least"
+    print(f"{verdict} {name}: {measured:.3g} (target: {bound} {target:g})", flush=True)
     return met
 
 

@@ -1,10 +1,10 @@
 # @package _global_
-steps: 1500000
+steps: 1400000
 rl:
   envs: 32
-  rollout: 32
+  rollout: 64
   restart_every: 100
-  epochs: 4
+  epochs: 5
   lr: 2.5e-3
   final_lr: 5.0e-5
   decay_steps: 1200000
@@ -13,6 +13,7 @@ rl:
   entropy: 0.0
   log_std: -1.0
 algo:
-  updates: 3
+  updates: 5
   lr: 1.0e-2
   gradient_penalty: 2.0
+  final_share: 0.12

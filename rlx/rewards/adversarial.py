@@ -11,7 +11,7 @@ from rlx.core.settings import Adversarial
 from rlx.rewards.absorbing import AbsorbingState
 from rlx.rewards.discriminator import Batch, Discriminator
 from rlx.rl.adam import Adam
-from rlx.rl.networks import load_weights, seed_libraries
+from rlx.rl.networks import load_weights, seed_torch
 from rlx.rl.ppo import PpoOptimizer
 
 
@@ -49,7 +49,7 @@ class AdversarialLearner:
 
     def advance(self) -> Metrics:
         rng = stream(self.seed, "round", self.step)
-        seed_libraries(rng)
+        seed_torch(rng)
         rollout, _ = self.optimizer.collect(rng)
         steps = rollout.transitions
         metrics = self._fit_discriminator(steps, rng)

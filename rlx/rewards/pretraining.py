@@ -14,7 +14,7 @@ from rlx.core.settings import Pretrain
 from rlx.rewards import losses, snippets
 from rlx.rewards.encoder import Encoder
 from rlx.rl.adam import Adam
-from rlx.rl.networks import device_of, load_weights, seed_libraries
+from rlx.rl.networks import device_of, load_weights, seed_torch
 
 UPDATES_PER_ROUND = 4
 
@@ -48,7 +48,7 @@ class PretrainingLearner:
 
     def advance(self) -> Metrics:
         rng = stream(self.seed, "round", self.step)
-        seed_libraries(rng)
+        seed_torch(rng)
         metrics: Metrics = defaultdict(float)
         for _ in range(UPDATES_PER_ROUND):
             terms = self._ranking(rng) | self._self_supervised(rng)

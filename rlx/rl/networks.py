@@ -113,11 +113,9 @@ def load_weights(network: nn.Module, arrays: dict[str, np.ndarray]) -> None:
     network.load_state_dict({name: torch.as_tensor(array) for name, array in arrays.items()})
 
 
-def seed_libraries(rng: np.random.Generator) -> None:
-    """Seed the global generators that torch's initialisers and SB3's minibatches draw from."""
-    seed = int(rng.integers(2**31))
-    torch.manual_seed(seed)
-    np.random.seed(seed)  # noqa: NPY002
+def seed_torch(rng: np.random.Generator) -> None:
+    """Seed the global generator that torch's initialisers and samplers draw from."""
+    torch.manual_seed(int(rng.integers(2**31)))
 
 
 def use_torch(device: str, threads: int, pixels: bool) -> torch.device:

@@ -1,5 +1,6 @@
 """Stable-Baselines3's PPO, fed whole rollouts from a batched simulator."""
 
+from collections.abc import Generator
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ import torch
 from stable_baselines3 import PPO
 from stable_baselines3.common.buffers import RolloutBuffer
 from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.type_aliases import RolloutBufferSamples
 from stable_baselines3.common.utils import FloatSchedule, LinearSchedule
 from torch import Tensor, nn
 
@@ -38,6 +40,21 @@ class Rollout:
     truncated: np.ndarray
     steps_left: np.ndarray
     """How many more steps the time limit would have allowed after each."""
+
+
+class DeviceBuffer(RolloutBuffer):
+    """Hands out minibatches from tensors that move to the device once per rollout, with pixels still as bytes."""
+
+    samples: RolloutBufferSamples
+
+    def reset(self) -> None:
+        """The arrays of steps are replaced whole, so only the per-step numbers need room."""
+        for name in ("rewards", "values", "episode_starts", "advantages"):
+            setattr(self, name, np.zeros((self.buffer_size, self.n_envs), np.float32))
+
+    def get(self, batch_size: int | None = None) -> Generator[RolloutBufferSamples, None, None]:
+        for rows in torch.randperm(len(self.samples.actions)).to(self.device).split(batch_size):
+            yield RolloutBufferSamples(*(column.index_select(0, rows) for column in self.samples))
 
 
 class ActorCritic(nn.Module):
@@ -80,7 +97,7 @@ class PpoOptimizer:
         self.simulator.stagger()
         self.policy = ActorCritic(actor, settings, device)
         self.reward_moments = Moments(REWARD_MEMORY)
-        self.buffer = RolloutBuffer(
+        self.buffer = DeviceBuffer(
             *(settings.rollout, task.observation_space, task.action_space, device),
             gae_lambda=settings.gae_lambda,
             gamma=settings.gamma,
@@ -144,21 +161,19 @@ class PpoOptimizer:
     @torch.no_grad()
     def _fill_buffer(self, rollout: Rollout, rewards: np.ndarray) -> None:
         buffer, batch, envs = self.buffer, rollout.transitions, self.settings.envs
-        values, log_probs, _ = self.policy.evaluate_actions(self._tensor(batch.obs), self._tensor(rollout.raw_actions))
+        obs, actions = self._tensor(batch.obs), self._tensor(rollout.raw_actions)
+        values, log_probs, _ = self.policy.evaluate_actions(obs, actions)
         if rollout.truncated.any():
             # A time limit is not a termination: the episode would have gone on.
             beyond = self.policy.predict_values(self._tensor(batch.next_obs[rollout.truncated]))
             rewards[rollout.truncated] += self.settings.gamma * beyond.cpu().numpy().ravel()
         ended = (batch.terminated | rollout.truncated).reshape(-1, envs)
-        buffer.reset()
-        buffer.observations = batch.obs.reshape(buffer.observations.shape)
-        buffer.actions = rollout.raw_actions.reshape(buffer.actions.shape)
         buffer.rewards[:] = rewards.reshape(-1, envs)
         buffer.values[:] = values.cpu().numpy().reshape(-1, envs)
-        buffer.log_probs[:] = log_probs.cpu().numpy().reshape(-1, envs)
         buffer.episode_starts[1:] = ended[:-1]
-        buffer.full = True
         buffer.compute_returns_and_advantage(self.policy.predict_values(self._tensor(self.simulator.obs)), ended[-1])
+        advantages, returns = (self._tensor(each.ravel()) for each in (buffer.advantages, buffer.returns))
+        buffer.samples = RolloutBufferSamples(obs, actions, values.ravel(), log_probs, advantages, returns)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.device)

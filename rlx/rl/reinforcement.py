@@ -3,7 +3,7 @@
 from rlx.core.protocols import Metrics, State
 from rlx.core.seeding import stream
 from rlx.rl.moments import Moments
-from rlx.rl.networks import SPREAD_FLOOR, seed_libraries
+from rlx.rl.networks import SPREAD_FLOOR, seed_torch
 from rlx.rl.ppo import PpoOptimizer
 
 OBSERVATION_MEMORY = 10_000
@@ -19,7 +19,7 @@ class ReinforcementLearner:
 
     def advance(self) -> Metrics:
         rng = stream(self.seed, "round", self.step)
-        seed_libraries(rng)
+        seed_torch(rng)
         rollout, rewards = self.optimizer.collect(rng)
         metrics = self.optimizer.update(rollout, rewards)
         if self.adapt_inputs:

@@ -117,10 +117,10 @@ def _check_pretraining(job: Job, episodes: Episodes) -> None:
 def _pretrain(session: Session, task: "Task", episodes: Episodes, pairs: np.ndarray) -> Any:
     from rlx.rewards.encoder import Encoder
     from rlx.rewards.pretraining import PretrainingLearner
-    from rlx.rl.networks import seed_libraries, use_torch
+    from rlx.rl.networks import seed_torch, use_torch
 
     job = session.job
-    seed_libraries(stream(job.options.seed, "weights"))
+    seed_torch(stream(job.options.seed, "weights"))
     encoder = Encoder(task.observation_space, job.algo.features, task.masked_rows)
     encoder.inputs.fit(episodes, np.arange(episodes.steps))
     encoder.to(use_torch(job.options.device, job.threads, encoder.inputs.pixels))

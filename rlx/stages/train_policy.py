@@ -90,7 +90,7 @@ def _make_learner(job: Job, task: Task, episodes: Episodes | None, rows: np.ndar
 
     algo, seed = job.algo, job.options.seed
     device = networks.use_torch(job.options.device, job.threads, is_image(task.observation_space))
-    networks.seed_libraries(stream(seed, "weights"))
+    networks.seed_torch(stream(seed, "weights"))
     shape = algo if isinstance(algo, settings.Cloning) else job.rl
     actor = start or Actor.untrained(task, shape.hidden, shape.activation, shape.log_std)
     if start:
