@@ -13,6 +13,10 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 OUTPUTS = ROOT / "outputs" / "benchmarks"
+ENVIRONMENT = os.environ | {
+    "WANDB_MODE": "offline",
+    "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "scripts")]),
+}
 
 
 def test_data(relative: str) -> Path:
@@ -26,7 +30,7 @@ def run_rlx(*words: object) -> dict[str, Any]:
     """The command's result, with its whole wall clock and its peak memory added."""
     command = [sys.executable, "-m", "rlx", *map(str, words), "json=true"]
     started = time.monotonic()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | {"WANDB_MODE": "offline"}) as process:
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=ENVIRONMENT) as process:
         assert process.stdout is not None
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)

@@ -12,7 +12,16 @@ from harness import run_rlx
 from rlx.demos.load import BUNDLED, load_demonstrations
 from rlx.demos.write import write_flat
 
-EPISODES = {"halfcheetah": 8, "pendulum": 40, "cartpole": 10}
+EPISODES = {
+    "halfcheetah": 8,
+    "pendulum": 40,
+    "cartpole": 10,
+    "acrobot": 40,
+    "hopper": 6,
+    "walker2d": 6,
+    "swimmer": 6,
+    "ant": 4,
+}
 SEED = 1000
 
 

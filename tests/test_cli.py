@@ -39,6 +39,8 @@ QUICK = ("algo=bc", "env=cartpole", "steps=50")
         ("train algo=airl env=cartpole device=cuda:7", "not available"),
         ("train algo=airl env=cartpole demo_episodes=500", "has only"),
         ("train algo=airl env=cartpole demos=nowhere.npz", "nowhere.npz does not exist"),
+        ("train algo=gail env=cartpole rl=sac", "Use rl=ppo"),
+        ("train algo=gail env=breakout rl=sac", "Use rl=ppo"),
         ("train algo=birl env=cartpole", "Use algo=brex"),
         ("train algo=brex env=cartpole", "same return"),
         ("train algo=gail env=gym", "needs env.id"),
@@ -63,8 +65,8 @@ def test_every_preset_composes():
         for choice in options_of(group, None):
             assert compose("train", [f"{group}={choice}"]).values[group] == choice
     for tuned in options_of("tuned", None):
-        algo, env = tuned.split("_", 1)
-        words = [f"algo={algo}", f"env={env}"]
+        first, second = tuned.split("_", 1)
+        words = [f"algo={second}", "env=hopper", "rl=sac"] if first == "sac" else [f"algo={first}", f"env={second}"]
         assert compose("train", words).values != compose("train", [*words, "~tuned"]).values
 
 

@@ -11,7 +11,9 @@ from rlx.envs.simulator import Simulator
 from rlx.rl.rollouts import RandomPolicy, play
 
 
-@pytest.mark.parametrize("env", ["halfcheetah", "hopper", "walker2d", "swimmer", "cartpole", "pendulum"])
+@pytest.mark.parametrize(
+    "env", ["halfcheetah", "hopper", "walker2d", "swimmer", "ant", "acrobot", "cartpole", "pendulum"]
+)
 def test_simulator_matches_gymnasium_through_resets(env):
     task, rng = task_of(f"env={env}"), np.random.default_rng(0)
     simulator, reference = Simulator(task, 2, seed=5), gym.make(task.name)

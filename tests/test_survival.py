@@ -18,6 +18,7 @@ JOBS = {
     "airl": "train algo=airl env=halfcheetah steps=14000 rl.rollout=16",
     "gail": "train algo=gail env=cartpole steps=12000 rl.rollout=16",
     "rl": "train algo=rl env=gridworld env.slip=0.3 steps=24000 rl.rollout=16",
+    "sac": "train algo=gail env=pendulum rl=sac steps=1600 rl.warm_up=64 rl.capacity=1000 rl.updates_per_step=0.25",
     "bc": "train algo=bc env=pendulum steps=2000",
     "brex": "train algo=brex env=pendulum steps=4000",
     "birl": "mcmc algo=birl env=gridworld env.slip=0.1 mcmc.ess=50000",

@@ -1,5 +1,3 @@
-kind: gym
+kind: mujoco
 id: Ant-v5
-kwargs: {}
-horizon: null
-terminates: true
+kwargs: {} # with any, gymnasium steps the robot, more slowly

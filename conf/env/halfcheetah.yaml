@@ -1,2 +1,3 @@
 kind: mujoco
 id: HalfCheetah-v5
+kwargs: {} # with any, gymnasium steps the robot, more slowly

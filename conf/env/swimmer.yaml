@@ -1,2 +1,3 @@
 kind: mujoco
 id: Swimmer-v5
+kwargs: {} # with any, gymnasium steps the robot, more slowly

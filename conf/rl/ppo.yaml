@@ -1,3 +1,4 @@
+name: ppo
 envs: 16
 rollout: 128 # steps of each environment per update
 restart_every: null # cut training episodes this short, or at 1/50 of the steps that each environment has taken

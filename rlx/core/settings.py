@@ -50,6 +50,7 @@ class GymEnv:
 class MujocoEnv:
     kind: str
     id: str
+    kwargs: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,24 +99,38 @@ Env = GymEnv | MujocoEnv | AtariEnv | TabularEnv
 
 
 @dataclass(frozen=True, kw_only=True)
-class Ppo:
+class Optimizer:
+    name: str
     envs: int = within(1, 4096)
     rollout: int = within(2, 65_536)
     restart_every: int | None = within(1)
-    epochs: int = within(1)
     batch: int = within(2)
     lr: float = positive()
     final_lr: float = within(0)
     decay_steps: int = within(1)
     gamma: float = within(0, 1, strict=True)
+    hidden: list[int] = within(1, 8192)
+    activation: str = one_of("Tanh", "ReLU", "SiLU")
+    log_std: float = within(-10, 5)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ppo(Optimizer):
+    epochs: int = within(1)
     gae_lambda: float = within(0, 1)
     clip: float = positive()
     entropy: float = within(0)
     value_weight: float = within(0)
     max_grad_norm: float = positive()
-    hidden: list[int] = within(1, 8192)
-    activation: str = one_of("Tanh", "ReLU", "SiLU")
-    log_std: float = within(-10, 5)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sac(Optimizer):
+    updates_per_step: float = positive()
+    warm_up: int = within(0)
+    capacity: int = within(1000, 10**8)
+    tau: float = within(0, 1, strict=True)
+    entropy: float = positive()
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,4 +1,4 @@
-"""Gymnasium's planar v5 robots on `mujoco.batch.Batch`, step for step the same as gymnasium's own."""
+"""Gymnasium's v5 robots on `mujoco.batch.Batch`, step for step the same as gymnasium's own."""
 
 import logging
 from collections.abc import Callable
@@ -28,6 +28,10 @@ def _walker_stands(qpos: np.ndarray, qvel: np.ndarray) -> np.ndarray:
     return (qpos[:, 1] > 0.8) & (qpos[:, 1] < 2.0) & (np.abs(qpos[:, 2]) < 1.0)
 
 
+def _ant_stands(qpos: np.ndarray, qvel: np.ndarray) -> np.ndarray:
+    return (qpos[:, 2] >= 0.2) & (qpos[:, 2] <= 1.0) & np.isfinite(qvel).all(axis=1)
+
+
 @dataclass(frozen=True)
 class Robot:
     control_cost: float
@@ -47,17 +51,20 @@ ROBOTS = {
         control_cost=1e-3, reset_noise=5e-3, heights=(0.6, 2.0), velocity_limit=10, stands=_walker_stands
     ),
     "Swimmer-v5": Robot(control_cost=1e-4, reset_noise=0.1, hidden_positions=2),
+    "Ant-v5": Robot(control_cost=0.5, reset_noise=0.1, gaussian_velocity=True, hidden_positions=2, stands=_ant_stands),
 }
 
 
 class MujocoEngine:
+    persistent = False
+
     def __init__(self, env_id: str, threads: int, count: int) -> None:
         with gym.make(env_id) as env:
             self.model = env.get_wrapper_attr("model")
             self.frame_skip = env.get_wrapper_attr("frame_skip")
         self.robot = ROBOTS[env_id]
         self.dt = self.model.opt.timestep * self.frame_skip
-        self.batch = Batch(self.model, count, min(threads, count))
+        self.batch = Batch(self.model, count, min(threads, count), self.persistent)
         self.qpos, self.qvel, self.ctrl = (self.batch.bind(name) for name in ("qpos", "qvel", "ctrl"))
         self.never = np.zeros(count, bool)
 
@@ -75,14 +82,20 @@ class MujocoEngine:
         return self._observe()[slots]
 
     def step(self, actions: np.ndarray) -> Outcome:
-        before = self.qpos[:, 0].copy()
+        before = self._distance()
         self.ctrl[:] = actions
         self.batch.step(nstep=self.frame_skip)
-        reward = (self.qpos[:, 0] - before) / self.dt - self.robot.control_cost * np.vecdot(actions, actions)
+        reward = (self._distance() - before) / self.dt - self._costs(actions)
         if self.robot.stands is None:
             return Outcome(self._observe(), reward, self.never, self.never)
         stands = self.robot.stands(self.qpos, self.qvel)
         return Outcome(self._observe(), reward + stands, ~stands, self.never)
+
+    def _distance(self) -> np.ndarray:
+        return self.qpos[:, 0].copy()
+
+    def _costs(self, actions: np.ndarray) -> np.ndarray:
+        return self.robot.control_cost * np.vecdot(actions, actions)
 
     def _observe(self) -> np.ndarray:
         limit = self.robot.velocity_limit
@@ -93,9 +106,42 @@ class MujocoEngine:
         """The batch's threads end with it."""
 
 
+class AntEngine(MujocoEngine):
+    """Ant also observes, and pays for, the forces on its bodies, which a batch's step does not compute."""
+
+    persistent = True
+    CONTACT_COST = 5e-4
+
+    def __init__(self, env_id: str, threads: int, count: int) -> None:
+        super().__init__(env_id, threads, count)
+        self.xpos, self.scratch = self.batch.bind("xpos"), mujoco.MjData(self.model)
+        self.forces = np.zeros((count, self.model.nbody, 6))
+
+    def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        self.forces[slots] = 0
+        return super().reset(slots, seeds)
+
+    def _distance(self) -> np.ndarray:
+        return self.xpos[:, 1, 0].copy()
+
+    def _costs(self, actions: np.ndarray) -> np.ndarray:
+        for slot, forces in enumerate(self.forces):
+            mujoco.mj_rnePostConstraint(self.model, self.batch.get_data(slot, self.scratch))
+            forces[:] = self.scratch.cfrc_ext
+        self.forces.clip(-1, 1, out=self.forces)
+        return super()._costs(actions) + self.CONTACT_COST * np.square(self.forces).sum(axis=(1, 2))
+
+    def _observe(self) -> np.ndarray:
+        forces = self.forces[:, 1:].reshape(len(self.forces), -1)
+        return np.concatenate([super()._observe(), forces], axis=1, dtype=np.float32)
+
+
 def mujoco_task(settings: MujocoEnv, threads: int) -> Task:
     if settings.id not in ROBOTS:
         raise unknown("batched robot (for others use env=gym)", settings.id, ROBOTS)
     robot = ROBOTS[settings.id]
-    task = gym_task(GymEnv(id=settings.id, terminates=robot.stands is not None))
-    return replace(task, heights=robot.heights, make_engine=partial(MujocoEngine, settings.id, threads))
+    task = gym_task(GymEnv(id=settings.id, kwargs=settings.kwargs, terminates=robot.stands is not None))
+    if settings.kwargs:  # only gymnasium knows what they change
+        return task
+    engine = AntEngine if settings.id == "Ant-v5" else MujocoEngine
+    return replace(task, heights=robot.heights, make_engine=partial(engine, settings.id, threads))

@@ -15,14 +15,14 @@ from rlx.rl.moments import Moments
 
 SMOOTHING = 0.01
 """Added to both sides' shares of time, which keeps the logits within about +-4.6."""
-MEMORY = 10
+MEMORY_STEPS = 20_000
 
 
 class AbsorbingState:
-    def __init__(self, demonstrations: Episodes, horizon: int) -> None:
+    def __init__(self, demonstrations: Episodes, horizon: int, rollout_steps: int) -> None:
         padding = np.maximum(horizon - demonstrations.lengths, 0) * demonstrations.terminated
         self.expert_padding = padding.sum() / demonstrations.steps
-        self.policy_padding = Moments(MEMORY)
+        self.policy_padding = Moments(-(-MEMORY_STEPS // rollout_steps))
 
     def observe(self, terminated: np.ndarray, steps_left: np.ndarray) -> None:
         self.policy_padding.update(terminated * steps_left)

@@ -12,7 +12,7 @@ from rlx.rewards.absorbing import AbsorbingState
 from rlx.rewards.discriminator import Batch, Discriminator
 from rlx.rl.adam import Adam
 from rlx.rl.networks import load_weights, seed_torch
-from rlx.rl.ppo import PpoOptimizer
+from rlx.rl.optimizer import PolicyOptimizer
 
 
 def discriminator_loss(
@@ -33,7 +33,7 @@ def discriminator_loss(
 class AdversarialLearner:
     def __init__(
         self,
-        optimizer: PpoOptimizer,
+        optimizer: PolicyOptimizer,
         discriminator: Discriminator,
         demonstrations: Episodes,
         rows: np.ndarray,
@@ -44,24 +44,28 @@ class AdversarialLearner:
         self.optimizer, self.actor, self.discriminator = optimizer, optimizer.actor, discriminator
         self.demonstrations, self.rows, self.settings, self.seed = demonstrations, rows, settings, seed
         self.adam = Adam(discriminator.parameters(), settings.lr)
-        self.absorbing = AbsorbingState(demonstrations, optimizer.task.horizon)
+        self.absorbing = AbsorbingState(
+            demonstrations, optimizer.task.horizon, optimizer.settings.envs * optimizer.settings.rollout
+        )
         self.step = 0
 
     def advance(self) -> Metrics:
         rng = stream(self.seed, "round", self.step)
         seed_torch(rng)
         rollout, _ = self.optimizer.collect(rng)
-        steps = rollout.transitions
-        metrics = self._fit_discriminator(steps, rng)
-        self.absorbing.observe(steps.terminated, rollout.steps_left)
+        metrics = self._fit_discriminator(self.optimizer.experience(rollout), rng)
+        self.absorbing.observe(rollout.transitions.terminated, rollout.steps_left)
         absorbing_logit, offset = self.absorbing.logits()
-        with torch.no_grad():
+
+        @torch.no_grad()
+        def relabel(steps: Transitions) -> np.ndarray:
             rewards = self.discriminator.reward(self.discriminator.encode(steps), self._log_pi(steps), offset)
-        metrics["learned_reward"] = rewards.mean().item()
-        absorbing_reward = self.discriminator.absorbing_reward(absorbing_logit)
-        metrics |= self.optimizer.update(rollout, rewards.cpu().numpy(), absorbing_reward)
+            metrics["learned_reward"] = rewards.mean().item()
+            return rewards.cpu().numpy()
+
+        updated = self.optimizer.update(rollout, relabel, self.discriminator.absorbing_reward(absorbing_logit))
         self.step = self.optimizer.step
-        return metrics
+        return metrics | updated
 
     def _fit_discriminator(self, policy_steps: Transitions, rng: np.random.Generator) -> Metrics:
         settings, size = self.settings, self.settings.batch
@@ -86,10 +90,9 @@ class AdversarialLearner:
 
     @torch.no_grad()
     def _log_pi(self, steps: Transitions) -> Tensor:
-        device = self.optimizer.device
         if not self.discriminator.temperature:
-            return torch.zeros((), device=device)
-        return self.actor.log_prob(*(torch.as_tensor(part, device=device) for part in (steps.obs, steps.actions)))
+            return torch.zeros((), device=self.optimizer.device)
+        return self.optimizer.log_prob(self.optimizer.tensor(steps.obs), self.optimizer.tensor(steps.actions))
 
     def state(self) -> State:
         return {

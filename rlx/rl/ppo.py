@@ -1,7 +1,6 @@
 """Stable-Baselines3's PPO, fed whole rollouts from a batched simulator."""
 
 from collections.abc import Generator
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -12,34 +11,20 @@ from stable_baselines3.common.type_aliases import RolloutBufferSamples
 from stable_baselines3.common.utils import FloatSchedule, LinearSchedule
 from torch import Tensor, nn
 
-from rlx.core.episodes import Transitions
 from rlx.core.protocols import Metrics, State
-from rlx.core.seeding import derive_seed
 from rlx.core.settings import Ppo
-from rlx.envs.simulator import Simulator
 from rlx.envs.task import Task
 from rlx.rl import networks
 from rlx.rl.actor import Actor
 from rlx.rl.adam import Adam
 from rlx.rl.moments import Moments
+from rlx.rl.optimizer import PolicyOptimizer, Relabel, Rollout
 
 REWARD_MEMORY = 10
 """Rewards are standardised by this many recent rollouts, since a learned reward keeps moving."""
 
-EPISODES_BEFORE_GROWTH = 50
 
 LOGGED = ("approx_kl", "clip_fraction", "entropy_loss", "explained_variance", "value_loss")
-
-
-@dataclass(frozen=True)
-class Rollout:
-    """Steps in time order, all environments' first steps first."""
-
-    transitions: Transitions
-    raw_actions: np.ndarray
-    truncated: np.ndarray
-    steps_left: np.ndarray
-    """How many more steps the time limit would have allowed after each."""
 
 
 class DeviceBuffer(RolloutBuffer):
@@ -86,15 +71,14 @@ class ActorCritic(nn.Module):
         return self.critic(self.actor.features(obs))
 
 
-class PpoOptimizer:
+class PpoOptimizer(PolicyOptimizer):
     """Collects a rollout, takes rewards for all of it at once, and lets SB3 compute advantages and update."""
 
+    settings: Ppo
+    policy: ActorCritic
+
     def __init__(self, task: Task, actor: Actor, settings: Ppo, seed: int, device: torch.device) -> None:
-        self.task, self.actor, self.settings, self.device = task, actor, settings, device
-        self.step = 0
-        self.simulator = Simulator(task, settings.envs, derive_seed(seed, "training"))
-        self.simulator.limit = self._episode_limit()
-        self.simulator.stagger()
+        super().__init__(task, actor, settings, seed, device)
         self.policy = ActorCritic(actor, settings, device)
         self.reward_moments = Moments(REWARD_MEMORY)
         self.buffer = DeviceBuffer(
@@ -125,27 +109,8 @@ class PpoOptimizer:
         sb3.set_logger(Logger(None, []))
         return sb3
 
-    def _episode_limit(self) -> int:
-        """Short episodes get a clumsy policy out of dead ends, and long ones teach a skilled policy not to fall."""
-        grown = self.step // (self.settings.envs * EPISODES_BEFORE_GROWTH)
-        return min(self.task.horizon, max(self.settings.restart_every or self.task.horizon, grown))
-
-    def collect(self, rng: np.random.Generator) -> tuple[Rollout, np.ndarray]:
-        """A rollout and, apart from it, its true rewards."""
-        self.simulator.limit, steps = self._episode_limit(), []
-        for _ in range(self.settings.rollout):
-            obs, steps_left = self.simulator.obs, self.task.horizon - 1 - self.simulator.ages
-            raw = self.actor.raw_actions(obs, rng, sample=True)
-            actions = self.actor.to_actions(raw)
-            steps.append((obs, raw, actions, steps_left, *self.simulator.step(actions)))
-        obs, raw, actions, steps_left, next_obs, rewards, terminated, truncated = map(
-            np.concatenate, zip(*steps, strict=True)
-        )
-        self.step += len(obs)
-        return Rollout(Transitions(obs, actions, next_obs, terminated), raw, truncated, steps_left), rewards
-
-    def update(self, rollout: Rollout, rewards: np.ndarray, absorbing_reward: float = 0.0) -> Metrics:
-        """Improve the policy. After a termination, `absorbing_reward` is paid for ever."""
+    def update(self, rollout: Rollout, rewards: np.ndarray | Relabel, absorbing_reward: float = 0.0) -> Metrics:
+        rewards = rewards(rollout.transitions) if callable(rewards) else rewards
         gamma, terminated = self.settings.gamma, rollout.transitions.terminated
         self.reward_moments.update(rewards)
         # The absorbing state's reward shifts with the rest, so standardising leaves the best policy as it was.
@@ -161,35 +126,24 @@ class PpoOptimizer:
     @torch.no_grad()
     def _fill_buffer(self, rollout: Rollout, rewards: np.ndarray) -> None:
         buffer, batch, envs = self.buffer, rollout.transitions, self.settings.envs
-        obs, actions = self._tensor(batch.obs), self._tensor(rollout.raw_actions)
+        obs, actions = self.tensor(batch.obs), self.tensor(rollout.raw_actions)
         values, log_probs, _ = self.policy.evaluate_actions(obs, actions)
         if rollout.truncated.any():
             # A time limit is not a termination: the episode would have gone on.
-            beyond = self.policy.predict_values(self._tensor(batch.next_obs[rollout.truncated]))
+            beyond = self.policy.predict_values(self.tensor(batch.next_obs[rollout.truncated]))
             rewards[rollout.truncated] += self.settings.gamma * beyond.cpu().numpy().ravel()
         ended = (batch.terminated | rollout.truncated).reshape(-1, envs)
         buffer.rewards[:] = rewards.reshape(-1, envs)
         buffer.values[:] = values.cpu().numpy().reshape(-1, envs)
         buffer.episode_starts[1:] = ended[:-1]
-        buffer.compute_returns_and_advantage(self.policy.predict_values(self._tensor(self.simulator.obs)), ended[-1])
-        advantages, returns = (self._tensor(each.ravel()) for each in (buffer.advantages, buffer.returns))
+        buffer.compute_returns_and_advantage(self.policy.predict_values(self.tensor(self.simulator.obs)), ended[-1])
+        advantages, returns = (self.tensor(each.ravel()) for each in (buffer.advantages, buffer.returns))
         buffer.samples = RolloutBufferSamples(obs, actions, values.ravel(), log_probs, advantages, returns)
 
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=self.device)
-
     def state(self) -> State:
-        return {
-            "step": self.step,
-            "weights": self.policy.state_dict(),
-            "adam": self.policy.optimizer.state(),
-            "reward_moments": self.reward_moments.state(),
-            "simulator": self.simulator.state(),
-        }
+        return super().state() | {"adam": self.policy.optimizer.state(), "reward_moments": self.reward_moments.state()}
 
     def restore(self, state: State) -> None:
-        self.step = state["step"]
-        networks.load_weights(self.policy, state["weights"])
+        super().restore(state)
         self.policy.optimizer.restore(state["adam"])
         self.reward_moments.restore(state["reward_moments"])
-        self.simulator.restore(state["simulator"])

@@ -4,13 +4,13 @@ from rlx.core.protocols import Metrics, State
 from rlx.core.seeding import stream
 from rlx.rl.moments import Moments
 from rlx.rl.networks import SPREAD_FLOOR, seed_torch
-from rlx.rl.ppo import PpoOptimizer
+from rlx.rl.optimizer import PolicyOptimizer
 
 OBSERVATION_MEMORY = 10_000
 
 
 class ReinforcementLearner:
-    def __init__(self, optimizer: PpoOptimizer, seed: int, adapt_inputs: bool) -> None:
+    def __init__(self, optimizer: PolicyOptimizer, seed: int, adapt_inputs: bool) -> None:
         """With `adapt_inputs`, the policy's normaliser follows the observations that it meets."""
         self.optimizer, self.actor, self.seed = optimizer, optimizer.actor, seed
         self.adapt_inputs = adapt_inputs and self.actor.inputs.is_vector

@@ -23,7 +23,7 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
 CHOSEN = ("algo", "env", "rl", "pretrain")
 """The groups whose file is picked by name."""
-NESTED = ("algo", "env", *schemas.GROUPS)
+NESTED = (*schemas.SELECTED, *schemas.GROUPS)
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Job:
     options: Any
     algo: Any
     env: Any
-    rl: settings.Ppo
+    rl: Any
     pretrain: settings.Pretrain
     mcmc: settings.Mcmc
     wandb: settings.Wandb
@@ -81,7 +81,16 @@ def check_config_dir(config_dir: Path) -> None:
             raise InputError(f"{path} would be hidden by rlx's own file of that name. Rename it.")
 
 
+def tuning_words(words: Sequence[str]) -> list[str]:
+    """`tuned/<algo>_<env>` holds PPO's settings, so another optimiser gets `tuned/<rl>_<algo>` instead."""
+    optimizer = value_of(words, "rl")
+    if optimizer in (None, "ppo") or any(key_of(word) == "tuned" for word in words):
+        return []
+    return [f"tuned={optimizer}_{value_of(words, 'algo')}"]
+
+
 def _compose_with_hydra(command: str, words: Sequence[str], config_dir: Path | None) -> DictConfig:
+    words = [*words, *tuning_words(words)]
     if GlobalHydra.instance().is_initialized():  # as it is in a sweep's jobs
         return hydra.compose(command, list(words), return_hydra_config=True)
     search_path = [f"hydra.searchpath=[{quote(f'file://{config_dir.resolve()}')}]"] if config_dir else []
@@ -133,11 +142,10 @@ def _checked(command: str, words: tuple[str, ...], config_dir: Path | None, valu
             if not values[key]:
                 raise InputError(f"{key}= has no value.")
             values[key] = os.path.expanduser(values[key])  # noqa: PTH111 (a Path would rewrite ids and trailing slashes)
-    groups: dict[str, Any] = {"algo": None, "env": None}
-    for group, selector, default, table in (
-        ("algo", "name", None, schemas.ALGOS),
-        ("env", "kind", "gym", schemas.ENVS),
-    ):
+    if values.get("rl.name") == "sac" and values.get("env.kind") == "atari":
+        raise InputError("rl=sac needs continuous actions, and Atari's are discrete. Use rl=ppo.")
+    groups: dict[str, Any] = dict.fromkeys(schemas.SELECTED)
+    for group, (selector, default, table) in schemas.SELECTED.items():
         own = schemas.group_of(values, group)
         if own:
             kind = str(own.get(selector, default))

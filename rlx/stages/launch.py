@@ -21,7 +21,7 @@ from rlx.core.errors import InputError, RlxError
 from rlx.report import summaries
 from rlx.stages import train
 from rlx.stages.finding import implied_words
-from rlx.stages.job import CONF, Job, check_config_dir, compose
+from rlx.stages.job import CONF, Job, check_config_dir, compose, tuning_words
 from rlx.stages.session import job_start
 from rlx.stages.words import for_hydra, key_of
 
@@ -40,6 +40,7 @@ def launch(command: str, typed: Sequence[str], flags: Sequence[str], config_dir:
         train.check(job)
     # Hydra composes each job once more, and needs the groups that a named run folder implies to do it.
     implied = [word for word in implied_words(jobs[0].words, config_dir) if key_of(word) != "run"]
+    implied += [] if sweep else tuning_words(words)
     task = partial(_hydra_job, command, config_dir and config_dir.resolve(), implied)
     sys.argv = ["rlx", *flags, *(["--config-dir", str(config_dir)] if config_dir else []), *implied, *words]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # errors come back here, instead of ending the process in Hydra's words

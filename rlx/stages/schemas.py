@@ -22,8 +22,10 @@ ENVS: dict[str, type] = {
     "random_mdp": settings.RandomMdp,
     "tabular": settings.FileMdp,
 }
+OPTIMIZERS: dict[str, type] = {"ppo": settings.Ppo, "sac": settings.Sac}
+SELECTED = {"algo": ("name", None, ALGOS), "env": ("kind", "gym", ENVS), "rl": ("name", None, OPTIMIZERS)}
+"""For these groups: the key that picks the schema, its default, and the schemas."""
 GROUPS: dict[str, type] = {
-    "rl": settings.Ppo,
     "pretrain": settings.Pretrain,
     "mcmc": settings.Mcmc,
     "wandb": settings.Wandb,

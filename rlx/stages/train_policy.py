@@ -1,9 +1,11 @@
 """`rlx train` for the algorithms that end with a policy."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from rlx.core import settings
 from rlx.core.episodes import Demonstrations, Episodes
@@ -36,6 +38,8 @@ def prepare(job: Job, task: Task | None) -> Work:
     name = job.algo.name
     if isinstance(job.algo, settings.Adversarial):
         require_mask(task)
+    if name != "bc" and isinstance(job.rl, settings.Sac):
+        _check_sac(job, task)
     unrewarded = task.mdp is not None and task.mdp.true_weights is None
     if name == "rl" and unrewarded:
         raise InputError(f"{job.env.file} has no true_weights, so algo=rl has no reward to optimise.")
@@ -64,6 +68,14 @@ def prepare(job: Job, task: Task | None) -> Work:
     return work
 
 
+def _check_sac(job: Job, task: Task) -> None:
+    actions = task.action_space
+    if not (isinstance(actions, Box) and actions.is_bounded()) or is_image(task.observation_space):
+        raise InputError(f"rl=sac needs vectors and bounded continuous actions, which {task.name} lacks. Use rl=ppo.")
+    if not job.rl.hidden:
+        raise InputError("rl=sac needs at least one layer in rl.hidden.")
+
+
 def _usable_rows(job: Job, episodes: Episodes) -> np.ndarray:
     name, state_only = job.algo.name, getattr(job.algo, "state_only", False)
     source = job.options.demos or "the demonstrations"
@@ -87,6 +99,7 @@ def _make_learner(job: Job, task: Task, episodes: Episodes | None, rows: np.ndar
     from rlx.rl.cloning import CloningLearner
     from rlx.rl.ppo import PpoOptimizer
     from rlx.rl.reinforcement import ReinforcementLearner
+    from rlx.rl.sac import SacOptimizer
 
     algo, seed = job.algo, job.options.seed
     device = networks.use_torch(job.options.device, job.threads, is_image(task.observation_space))
@@ -98,15 +111,16 @@ def _make_learner(job: Job, task: Task, episodes: Episodes | None, rows: np.ndar
     elif episodes:
         actor.inputs.fit(episodes, rows)
     actor.to(device)
-    if episodes is None:
-        return ReinforcementLearner(PpoOptimizer(task, actor, job.rl, seed, device), seed, adapt_inputs=start is None)
     if isinstance(algo, settings.Cloning):
+        assert episodes is not None
         return CloningLearner(actor, episodes, rows, algo, seed)
+    optimizer = partial(SacOptimizer if isinstance(job.rl, settings.Sac) else PpoOptimizer, task, actor, job.rl, seed)
+    if episodes is None:
+        return ReinforcementLearner(optimizer(device), seed, adapt_inputs=start is None)
     airl = isinstance(algo, settings.Airl)
     discriminator = AirlDiscriminator(task, algo, job.rl.gamma) if airl else GailDiscriminator(task, algo)
     discriminator.inputs.fit(episodes, rows)
-    optimizer = PpoOptimizer(task, actor, job.rl, seed, device)
-    return AdversarialLearner(optimizer, discriminator.to(device), episodes, rows, algo, seed)
+    return AdversarialLearner(optimizer(device), discriminator.to(device), episodes, rows, algo, seed)
 
 
 def _score(actor: "Actor", task: Task, demonstrations: Demonstrations | None, seed: int) -> dict[str, Any]:

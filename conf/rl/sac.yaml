@@ -1,0 +1,17 @@
+name: sac
+envs: 4
+rollout: 16 # steps of each environment between rounds of updates
+restart_every: 200 # cut training episodes this short, or at 1/50 of the steps that each environment has taken
+updates_per_step: 0.5
+warm_up: 1000 # steps before the first update
+capacity: 200000 # of the replay buffer
+batch: 256
+lr: 1.5e-3
+final_lr: 3.0e-4
+decay_steps: 100000 # the rate falls linearly over these steps, then stays
+gamma: 0.97
+tau: 0.02
+entropy: 0.05 # the weight at the start; SAC then tunes it
+hidden: [128, 128]
+activation: ReLU
+log_std: -0.5 # at the start
