@@ -25,7 +25,6 @@ init: null
 policies: null
 policy_features: null
 posterior: null
-reward_estimate: mean
 delta: 0.05
 episodes: null # 20 for evaluate, 10 for demos
 

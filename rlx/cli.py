@@ -1,6 +1,7 @@
 """The `rlx` command: flags, help, and exit statuses."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -9,6 +10,7 @@ from typing import NoReturn
 
 from rlx import __version__
 from rlx.core.errors import InputError, RlxError, unknown
+from rlx.report.summaries import printable
 
 COMMANDS = {
     "train": "learn a policy, a reward or features",
@@ -72,6 +74,8 @@ def _run(arguments: list[str]) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     # NumPy's matrices here are small, and its idle threads would spin on the cores that the simulator needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
@@ -88,5 +92,5 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    print(message, file=sys.stderr)
+    print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
     sys.exit(status)

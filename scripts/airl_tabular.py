@@ -2,10 +2,12 @@
 
 There are 16 states and 4 actions with random transitions; episodes start in state 1, and acting in state 0 earns 1.
 rlx's own discriminator is trained on exact visitation frequencies, against a policy found by soft value iteration.
+Its shaping term uses the expectation of h(s'), which extends the recovery theorem beyond deterministic dynamics.
 """
 
 import sys
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 import torch
@@ -23,12 +25,18 @@ from rlx.stages.job import compose
 
 STATES, ACTIONS, HORIZON = 16, 4, 20
 ROUNDS, UPDATES, REDRAWS = 60, 15, 20
+DEFAULT_WORLD = compose("train", ["env=random_mdp"]).env
 TRUE_REWARD = np.eye(STATES)[0]
 
 
 def world(seed: int, successors: int) -> TabularMdp:
-    settings = compose("train", ["env=random_mdp", f"env.seed={seed}", f"env.successors={successors}"]).env
-    return replace(random_mdp(settings), start=np.eye(STATES)[1])
+    """Drawn again until every state can be reached, since no method can learn the reward of one that cannot."""
+    for attempt in count():
+        settings = replace(DEFAULT_WORLD, seed=1000 * seed + attempt, successors=successors)
+        mdp = replace(random_mdp(settings), start=np.eye(STATES)[1])
+        if Planner(mdp).visits(np.full((STATES, ACTIONS), 1 / ACTIONS), mdp.start, 1.0, HORIZON).all():
+            break
+    return mdp
 
 
 def learn_g(mdp: TabularMdp, state_only: bool) -> np.ndarray:
@@ -38,17 +46,16 @@ def learn_g(mdp: TabularMdp, state_only: bool) -> np.ndarray:
     discriminator = AirlDiscriminator(tabular_task("random_mdp", mdp, HORIZON), settings, mdp.gamma)
     if not state_only:
         discriminator.g = _TableOfPairs()
-    planner, table = Planner(mdp), mdp.transitions.tocoo()
-    states, actions = np.divmod(table.row, ACTIONS)
-    batch = discriminator.encode(Transitions(states, actions, table.col, np.zeros(len(states), bool)))
+    planner, (states, actions) = Planner(mdp), np.divmod(np.arange(STATES * ACTIONS), ACTIONS)
+    batch = discriminator.encode(Transitions(states, actions, states, np.zeros(len(states), bool)))
+    # h is linear in the one-hot next state, so its distribution in that place gives the expectation of h(s').
+    batch = batch._replace(next_obs=torch.tensor(mdp.transitions.toarray(), dtype=torch.float32))
 
     def soft_policy(rewards: np.ndarray) -> tuple[torch.Tensor, torch.Tensor]:
-        """log pi and the frequency of each transition."""
+        """log pi and the frequency of each state and action."""
         log_pi = log_softmax(planner.soft_q(rewards), axis=1)
         visits = planner.visits(np.exp(log_pi), mdp.start, 1.0, HORIZON) / HORIZON
-        return torch.tensor(log_pi[states, actions]), torch.tensor(
-            (visits[:, None] * np.exp(log_pi))[states, actions] * table.data
-        )
+        return torch.tensor(log_pi.ravel()), torch.tensor((visits[:, None] * np.exp(log_pi)).ravel())
 
     _, expert = soft_policy(TRUE_REWARD[:, None])
     adam, f = Adam(discriminator.parameters(), lr=0.02), np.zeros((STATES, ACTIONS))
@@ -58,9 +65,8 @@ def learn_g(mdp: TabularMdp, state_only: bool) -> np.ndarray:
             logits = discriminator(batch, log_pi)
             adam.minimize(-(expert * logsigmoid(logits) + policy * logsigmoid(-logits)).sum())
         # The paper's reward is f - log pi, and soft value iteration supplies the second term itself.
-        f = np.bincount(table.row, discriminator.f(batch).detach().numpy() * table.data).reshape(STATES, ACTIONS)
-    every_state, every_action = np.divmod(np.arange(STATES * ACTIONS), ACTIONS)
-    return discriminator.learned_reward(every_state, every_action, every_state).reshape(STATES, ACTIONS).astype(float)
+        f = discriminator.f(batch).detach().numpy().astype(float).reshape(STATES, ACTIONS)
+    return discriminator.learned_reward(states, actions, states).reshape(STATES, ACTIONS).astype(float)
 
 
 class _TableOfPairs(torch.nn.Module):

@@ -7,14 +7,14 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from harness import OUTPUTS, print_table, report_target, run_rlx, test_data
+from harness import fresh_folder, print_table, report_target, run_rlx, run_side_by_side, test_data
 
 from rlx.bayes.preferences import ranked_pairs
 from rlx.demos.load import load_demonstrations
 from rlx.rewards.feature_sums import feature_sums
 from rlx.stages.saved_run import SavedRun
 
-DEFAULT = ("breakout:all", "breakout:ranking", "breakout:self_supervised", "beamrider:all")
+DEFAULT = ("breakout:all", "breakout:all:1", "beamrider:all", "breakout:ranking", "breakout:self_supervised")
 
 
 def share_ordered(scores: np.ndarray, pairs: np.ndarray) -> float:
@@ -22,12 +22,23 @@ def share_ordered(scores: np.ndarray, pairs: np.ndarray) -> float:
 
 
 def main() -> None:
-    rows, met = [], []
-    for choice in sys.argv[1:] or DEFAULT:
-        env, pretrain, seed = [*choice.split(":"), "0"][:3]
-        run = f"run={OUTPUTS / 'rex_atari' / f'{env}_{pretrain}_{seed}'}"
-        trained = run_rlx("train", "algo=brex", f"env={env}", f"pretrain={pretrain}", f"seed={seed}", run)
-        run_rlx("mcmc", run)
+    rows, met, folder = [], [], fresh_folder("rex_atari")
+    choices = [[*choice.split(":"), "0"][:3] for choice in sys.argv[1:] or DEFAULT]
+    commands = [
+        [
+            "train",
+            "algo=brex",
+            f"env={env}",
+            f"pretrain={losses}",
+            f"seed={seed}",
+            f"run={folder}/{env}_{losses}_{seed}",
+        ]
+        for env, losses, seed in choices
+    ]
+    # The first run has every core, as a user's would. The others have one each.
+    results = [run_rlx(*commands[0]), *run_side_by_side(commands[1:])]
+    for (env, pretrain, seed), trained in zip(choices, results, strict=True):
+        run_rlx("mcmc", f"run={trained['run']}")
         saved = SavedRun(Path(trained["run"]), threads=2)
         held_out = load_demonstrations(test_data(f"own/{saved.task.name}_test.jsonl"), saved.task, threads=2)
         returns = feature_sums(saved.phi, held_out.episodes, 1.0) @ saved.posterior().mean

@@ -42,7 +42,7 @@ def test_own_features_need_no_torch_and_meet_the_stopping_rule():
 
 def test_bounds_suspects_and_ranking_a_policy_last():
     Path("f.csv").write_text(FEATURES)
-    Path("p.csv").write_text("name,x,y,z\nsound,4,5,0\ngamble,3.2,3.2,3\nhuge,60,60,0\nweak,1,1,0\n")
+    Path("p.csv").write_text("name,Z,x,y\nsound,0,4,5\ngamble,3,3.2,3.2\nhuge,0,60,60\nweak,0,1,1\n")
     first = result("mcmc", *OWN)
     rows = result("evaluate", "run=mine", "policy_features=p.csv", "delta=0.1")["policies"]
     assert [(row["name"], row["suspect"]) for row in rows] == [

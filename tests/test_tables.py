@@ -30,9 +30,9 @@ def test_any_dialect_gives_the_same_features(rows, dialect, named, header, title
     if blank:
         lines[2:2] = ["", separator * (rows.shape[1] - 1)]
     Path("f.csv").write_text(title + "\n".join(lines) + "\n\n", encoding, newline=newline)
-    found, found_names = read_features(Path("f.csv"))
-    np.testing.assert_array_equal(found, rows)
-    assert found_names == (names if named else None)
+    found = read_features(Path("f.csv"))
+    np.testing.assert_array_equal(found.rows, rows)
+    assert found.names == (names if named else None)
 
 
 @pytest.mark.parametrize(
@@ -42,12 +42,13 @@ def test_any_dialect_gives_the_same_features(rows, dialect, named, header, title
         ",0,1,2\n0,1.5,2,3\n1,4,5,6.5\n",
         "# a b c\n1.5e+00 2.0e+00 3.0e+00\n4.0e+00 5.0e+00 6.5e+00\n",
         '"1,5",2,3\n4,5,"6,5"\n',
+        'name,a,b,c,remarks\n"two\nlines",1.5,2,3,fine\nother,4,5,6.5,\n',
         "Title;;\n;;\na;b;c;\n1,5;2;3;\n4;5;6,5;\n",
     ],
 )
 def test_tables_as_pandas_numpy_and_spreadsheets_write_them(text):
     Path("f.csv").write_text(text)
-    assert read_features(Path("f.csv"))[0].tolist() == [[1.5, 2, 3], [4, 5, 6.5]]
+    assert read_features(Path("f.csv")).rows.tolist() == [[1.5, 2, 3], [4, 5, 6.5]]
 
 
 @pytest.mark.parametrize(
@@ -59,6 +60,7 @@ def test_tables_as_pandas_numpy_and_spreadsheets_write_them(text):
         ('a,b\n"1,234",2\n3,4\n', "holds '1,234'"),
         ("a;b\n1.234;2,5\n3;4\n", "holds '1.234'"),
         ("name,x\nsame,1\nsame,2\n", "2 rows named 'same'"),
+        ("name,x\na,1\nb,2\nTotal,3\n", "row named 'Total'"),
         ("only words\n", "no rows of numbers"),
     ],
 )

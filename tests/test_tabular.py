@@ -67,7 +67,7 @@ def test_a_terminal_cell_pays_once():
 
 
 def test_only_a_state_only_g_transfers():
-    (correlation, score), (_, entangled_score) = (experiment(7, 1, state_only) for state_only in (True, False))
+    (correlation, score), (_, entangled_score) = (experiment(7, 3, state_only) for state_only in (True, False))
     assert correlation >= 0.95 and score > 0.95
     assert entangled_score < 0.6
 

@@ -4,7 +4,7 @@ algo:
   name: airl
   reward: g # g, as in the authors' code; f; or logit: f - temperature * log pi, the paper's
   state_only: false # g reads the state alone
-  temperature: 0.03 # the weight of log pi in the logit; the paper's is 1
+  temperature: 0.003 # the weight of log pi in the logit; the paper's is 1
   hidden: [128]
   updates: 4 # of the discriminator, per rollout
   batch: 128 # from each side

@@ -1,11 +1,12 @@
 # @package _global_
-steps: 1200000
+steps: 1500000
 rl:
-  envs: 32
   epochs: 5
-  batch: 512
-  final_lr: 3.0e-5
-  decay_steps: 1200000
-  gamma: 0.995
+  batch: 128
+  lr: 5.0e-4
+  final_lr: 1.0e-5
+  decay_steps: 1400000
+  gamma: 0.99
   gae_lambda: 0.95
   entropy: 0.0
+  log_std: -0.5

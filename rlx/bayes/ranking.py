@@ -1,6 +1,6 @@
 """Bayesian REX's posterior (Brown et al., 2020): P(i is better than j) = sigmoid(beta * w . (Phi_i - Phi_j))."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import reduce
 
 import numpy as np
@@ -14,8 +14,9 @@ MOST_FEATURES = 2048
 FEWEST_HIDDEN = 8
 """Fewer unseen directions than this are cheaper to sample than to replace by their length."""
 DENSE_ENTRIES = 2**16
+GROUP = 64
 BLOCK_VALUES = 2**17
-"""Logits are computed in blocks of about this many, which stay in the processor's cache."""
+"""Logits are computed for a group of chains at a time, in blocks of about this many that stay in the cache."""
 SATURATED = 9.0
 STEEPEST = 40.0
 """The most that one preference may push, in nats per posterior SD. A steeper one would wreck the trajectory."""
@@ -50,19 +51,30 @@ class RankingLikelihood:
         codes, counts = np.unique(pairs @ [len(features), 1], return_counts=True)
         self.pairs, self.counts = np.column_stack(np.divmod(codes, len(features))), counts.astype(float)
         self.features = beta * (features - features.mean(axis=0))
-        self.exact = Pairs(self.features, self.pairs, BLOCK_VALUES // 128)
+        self.exact = Pairs(self.features, self.pairs, BLOCK_VALUES // (2 * GROUP))
         self._steer_by(np.ones(len(counts), bool), np.ones(len(counts)))
 
+    def _in_groups(self, function: Callable[[np.ndarray], np.ndarray], weights: np.ndarray) -> np.ndarray:
+        if len(weights) <= GROUP or len(weights) * len(self.pairs) <= BLOCK_VALUES:
+            return function(weights)
+        return np.concatenate([function(weights[start : start + GROUP]) for start in range(0, len(weights), GROUP)])
+
     def __call__(self, weights: np.ndarray) -> np.ndarray:
+        return self._in_groups(self._log_likelihood, weights)
+
+    def _log_likelihood(self, weights: np.ndarray) -> np.ndarray:
         blocks = self.exact.logits(weights)
         return sum((self.counts[rows] @ log_sigmoid(logits) for rows, logits in blocks), np.zeros(len(weights)))
 
     def gradient(self, weights: np.ndarray, temperature: float) -> np.ndarray:
         if not self.steering.blocks:
             return np.zeros_like(weights)
+        return temperature * self._in_groups(self._gradient, weights.astype(np.float32))
+
+    def _gradient(self, weights: np.ndarray) -> np.ndarray:
         # The steering logits are halved, since 1 - tanh(x / 2) is NumPy's fastest way to twice sigmoid(-x).
-        halves = self.steering.logits(weights.astype(np.float32))
-        return temperature * self.steering.pull_back((1 - np.tanh(half)) * self.pushes[rows] for rows, half in halves)
+        halves = self.steering.logits(weights)
+        return self.steering.pull_back((1 - np.tanh(half)) * self.pushes[rows] for rows, half in halves)
 
     def adapt(self, weights: np.ndarray, temperature: float) -> None:
         """Leave out of the gradient the pairs that all of `weights` agree on, and soften the steepest."""
@@ -73,7 +85,7 @@ class RankingLikelihood:
         self._steer_by(lowest < SATURATED + spread, STEEPEST / np.maximum(steepness, STEEPEST))
 
     def _steer_by(self, kept: np.ndarray, softening: np.ndarray) -> None:
-        self.steering = Pairs((self.features / 2).astype(np.float32), self.pairs[kept], BLOCK_VALUES // 64)
+        self.steering = Pairs((self.features / 2).astype(np.float32), self.pairs[kept], BLOCK_VALUES // GROUP)
         self.pushes = (self.counts * softening)[kept, None].astype(np.float32)
 
 

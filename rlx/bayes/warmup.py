@@ -10,6 +10,8 @@ from rlx.bayes.model import Chains, Model
 POINTS_PER_DIMENSION = 12
 """With fewer, the population's covariance is too noisy to use without its gradients."""
 KEPT_SHARE = 0.5
+MANY_DIMENSIONS = 24
+LONG_STRIDE = 1.7
 TARGET_ACCEPTANCE = 0.65
 MOST_MOVES = 6
 MOST_STEPS = 128
@@ -60,6 +62,9 @@ def temper(model: Model, chains: Chains, kernel: Kernel, rng: np.random.Generato
     """One stage of sequential Monte Carlo: reweight, resample, and move until the copies have parted."""
     temperature, count = _next_temperature(chains.log_likelihood, kernel.temperature), len(chains.z)
     weights = _importance(chains.log_likelihood, temperature - kernel.temperature)
+    if chains.z.shape[1] > MANY_DIMENSIONS:
+        # Reweighting alone would need hundreds of stages here, and the moves catch up with a longer stride.
+        temperature = min(1.0, max(temperature, LONG_STRIDE * kernel.temperature))
     kernel = replace(fit_kernel(model, chains, kernel), temperature=temperature)
     chains = chains[np.searchsorted(weights.cumsum()[:-1], (rng.random() + rng.permutation(count)) / count)]
     return scatter(model, chains, kernel, rng)

@@ -56,7 +56,7 @@ class Table:
             cell = self.cells[columns[index]].iloc[row]
             problem = "is empty" if pd.isna(cell) else f"holds '{cell}', which is not a finite number"
             mark = f" Write it with '{self.decimal}' for decimals and nothing between thousands."
-            cure = mark if re.search(r"\d", str(cell)) else " Correct it or remove the row."
+            cure = mark if re.search(r"\d[.,' ]\d", str(cell)) else " Correct it or remove the row."
             raise InputError(f"{self.place(self.cells.index[row], columns[index])} {problem}.{cure}")
         return values
 
@@ -73,9 +73,8 @@ class Table:
 
 def read_text(path: Path) -> str:
     check_file(path, TEXT_BYTES)
-    decoded = charset_normalizer.from_path(
-        path, cp_isolation=["ascii", "utf_8", "utf_16", "cp1252"], threshold=1
-    ).best()
+    # A table of numbers looks like noise to the library, so it must not reject any text for being messy.
+    decoded = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=100).best()
     if decoded is None:
         raise InputError(f"{path} is not text. Save it as UTF-8.")
     return str(decoded)
@@ -96,7 +95,8 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool] | None = None,
     head = [line.strip(" \n").removeprefix("# ") for line in islice(io.StringIO(text), HEAD_LINES)]
     with reading(path, "Is it a CSV table, with as many cells in each row as in the first?"):
         separator = max(SEPARATORS, key=lambda each: _regular_rows(head, each))
-        rows = _split(head, separator)
+        ending = _split(head, separator)
+        rows = list(ending.values())
         start, header = _below_header(rows, is_header) if is_header else _at_numbers(rows)
         if start is None:
             raise InputError(f"{path} has no {expected or 'rows of numbers'}.")
@@ -104,10 +104,12 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool] | None = None,
         if header:
             header = [_column_name(cell) for cell in header] + [""] * (width - len(header))
         decimal = _decimal_mark(text, rows[start:], separator)
+        skipped, body = [0, *ending][start], io.StringIO(text)
+        for _ in range(skipped):
+            body.readline()
         cells = pd.read_csv(
-            io.StringIO(text),
+            body,
             sep=r"\s+" if separator == " " else separator,
-            skiprows=start,
             names=range(width),
             index_col=False,
             decimal=decimal,
@@ -119,7 +121,7 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool] | None = None,
             skip_blank_lines=False,
             low_memory=False,
         )
-    cells.index += start + 1
+    cells.index += skipped + 1
     cells = cells.dropna(how="all")
     if cells.empty:
         raise InputError(f"{path} has a header but no rows.")
@@ -127,14 +129,15 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool] | None = None,
     return Table(path, header, cells.drop(columns=unused), decimal)
 
 
-def _split(lines: list[str], separator: str) -> list[list[str]]:
-    rows = (next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines)
-    return [[cell.strip() for cell in row] for row in rows]
+def _split(lines: list[str], separator: str) -> dict[int, list[str]]:
+    """The rows, by the line that each ends on: a quoted cell may hold line breaks."""
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return {reader.line_num: [cell.strip() for cell in row] for row in reader}
 
 
 def _regular_rows(head: list[str], separator: str) -> bool:
     """Whether `separator` splits the table's rows, which titles and notes may surround."""
-    rows = [row for row in _split(head, separator) if any(row)]
+    rows = [row for row in _split(head, separator).values() if any(row)]
     split = sum(len(row) > 1 for row in rows)
     return split > len(rows) / 2 or (split >= 2 and len(rows[-1]) > 1 and len(rows[-1]) == len(rows[-2]))
 

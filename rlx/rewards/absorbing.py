@@ -13,8 +13,10 @@ from rlx.core.episodes import Episodes
 from rlx.core.protocols import State
 from rlx.rl.moments import Moments
 
-SMOOTHING = 0.01
-"""Added to both sides' shares of time, which keeps the logits within about +-4.6."""
+
+SMOOTHING = 0.3
+"""Added to both sides' shares of time. It holds this logit within +-1.5, as the gradient penalty holds the others.
+A sharper one would make falling so costly that a policy stands still rather than imitate."""
 MEMORY_STEPS = 20_000
 
 

@@ -108,7 +108,9 @@ def _candidates(
     options = job.options
     if options.policies is not None or options.policy_features:
         played = [measurer.candidate(name) for name in options.policies or []] if measurer else []
-        return played + (_given_features(Path(options.policy_features), posterior) if options.policy_features else [])
+        return played + (
+            _given_features(Path(options.policy_features), saved, posterior) if options.policy_features else []
+        )
     assert saved is not None
     demonstrations = [_known(each) for each in _demonstrations(saved, posterior)]
     if measurer is None:
@@ -138,15 +140,13 @@ def _demonstrations(saved: SavedRun, posterior: Posterior | None) -> list[Measur
     return [row(name, rows) for name, rows in groups.items()]
 
 
-def _given_features(path: Path, posterior: Posterior | None) -> list[Candidate]:
-    from rlx.bayes.feature_tables import read_features
+def _given_features(path: Path, saved: SavedRun | None, posterior: Posterior | None) -> list[Candidate]:
+    from rlx.bayes.feature_tables import read_matching_features
 
-    assert posterior is not None
-    rows, names = read_features(path)
-    if rows.shape[1] != len(posterior.mean):
-        raise InputError(f"{path} has {rows.shape[1]} features a row, but the posterior has {len(posterior.mean)}.")
-    names = names or [f"{path.stem}_{row}" for row in range(len(rows))]
-    return [_known(Measured(name, row)) for name, row in zip(names, rows, strict=True)]
+    assert saved is not None and posterior is not None
+    table = read_matching_features(path, len(posterior.mean), saved.demonstrations.columns)
+    names = table.names or [f"{path.stem}_{row}" for row in range(len(table.rows))]
+    return [_known(Measured(name, row)) for name, row in zip(names, table.rows, strict=True)]
 
 
 def _measure(candidates: list[Candidate], cache: FeatureCache) -> list[Measured]:

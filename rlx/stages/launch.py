@@ -95,7 +95,7 @@ def run_job(command: str, words: Sequence[str], config_dir: Path | None) -> None
     with redirect_stdout(sys.stderr):
         result = stage.run(job)
     if job.options.json:
-        print(json.dumps(result, indent=2, ensure_ascii=False), flush=True)
+        print(json.dumps(result, indent=2), flush=True)
         return
     following = stage.next_command(job, result)
     print(*getattr(summaries, command)(result), *([f"Next: {following}"] if following else []), sep="\n", flush=True)

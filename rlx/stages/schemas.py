@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlx.core import settings
-from rlx.core.settings import one_of, within
+from rlx.core.settings import within
 
 ALGOS: dict[str, type] = {
     "airl": settings.Airl,
@@ -51,7 +51,6 @@ class Options:
     policies: list[str] | None
     policy_features: str | None
     posterior: str | None
-    reward_estimate: str = one_of("mean", "map")
     delta: float = within(0, 1, strict=True)
     episodes: int | None = within(1, 1_000_000)
 

@@ -64,8 +64,9 @@ def prepare(job: Job, task: "Task | None") -> Work:
 def _prepare_given_sums(path: Path) -> Work:
     from rlx.bayes.feature_tables import read_features
 
-    sums, names = read_features(path)
-    cached = CachedDemonstrations(sums, names or _numbered(len(sums)), None, None, None, BY_ORDER, 0, 1.0, None)
+    table = read_features(path)
+    names = table.names or _numbered(len(table.rows))
+    cached = CachedDemonstrations(table.rows, names, None, None, None, BY_ORDER, 0, 1.0, None, table.columns)
     return lambda session: _store(session, cached)
 
 

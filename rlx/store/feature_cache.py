@@ -28,6 +28,8 @@ class CachedDemonstrations:
     gamma: float
     encoder: str | None
     """The digest of the encoder's file, if the features were learned."""
+    columns: list[str] | None = None
+    """The features' names, if a user's table gave them."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,18 @@
+# @package _global_
+steps: 300000
+rl:
+  envs: 32
+  rollout: 64
+  epochs: 5
+  lr: 1.5e-3
+  final_lr: 3.0e-5
+  decay_steps: 300000
+  gamma: 0.97
+  gae_lambda: 0.9
+  entropy: 0.0
+  log_std: -0.7
+algo:
+  updates: 5
+  lr: 1.0e-2
+  gradient_penalty: 2.0
+  final_share: 0.12
