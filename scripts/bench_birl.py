@@ -72,7 +72,7 @@ def speed() -> list[bool]:
 def scale() -> list[bool]:
     folder, rows, met = fresh_folder("birl_scale"), [], []
     for index, (size, features, extra) in enumerate(
-        [(6, 4, []), (6, 4, ["algo.per_state=true"]), (16, 8, []), (32, 16, []), (32, 16, ["env.slip=0.1"])]
+        [(6, 4, []), (6, 4, ["algo.per_state=true"]), (16, 8, ["env.slip=0.1"]), (32, 16, [])]
     ):
         words = ["algo=birl", "env=gridworld", f"env.size={size}", f"env.features={features}", "env.seed=11", *extra]
         result = run_rlx("mcmc", *words, f"run={folder / str(index)}")

@@ -27,12 +27,14 @@ def least_ess(weights: np.ndarray, features: np.ndarray) -> float:
 
 def speed() -> list[bool]:
     folder, rows, met = fresh_folder("rex_speed"), [], []
-    diagnose(np.random.default_rng(0).normal(size=(2, 8, 1)))  # neither program is charged for its imports
+    sample(ranking_model(np.eye(2), np.array([[1, 0]]), 1.0), ess=100)  # neither program is charged for its imports
     for game, expected in json.loads(test_data("public/brex_features/expected.json").read_text()).items():
         path = test_data(f"public/brex_features/{game}.csv")
         features = np.loadtxt(path, delimiter=",")
         started = time.perf_counter()
-        weights = sample(ranking_model(features, ranked_pairs(np.arange(len(features))), 1.0, features[0])).weights()
+        weights = sample(
+            ranking_model(features, ranked_pairs(np.arange(len(features))), 1.0, features[0]), threads=2
+        ).weights()
         seconds = time.perf_counter() - started
         own, peer = least_ess(weights, features) / seconds, []
         for options in ([], ["--dense"]):

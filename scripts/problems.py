@@ -21,10 +21,12 @@ def _defaults() -> tuple[Mcmc, Gridworld]:
     return job.mcmc, job.env
 
 
-def sample(model: Model, seed: int = 0, **changes: Any) -> HmcSampler | WalkSampler:
+def sample(model: Model, seed: int = 0, threads: int = 1, **changes: Any) -> HmcSampler | WalkSampler:
     """Run the default sampler, or the one that `changes` to the `mcmc` keys describe, to its end."""
     settings = replace(_defaults()[0], **changes)
-    sampler = (HmcSampler if settings.sampler == "hmc" else WalkSampler)(model, settings, seed)
+    sampler = (
+        HmcSampler(model, settings, seed, threads) if settings.sampler == "hmc" else WalkSampler(model, settings, seed)
+    )
     while not sampler.done:
         sampler.advance()
     return sampler

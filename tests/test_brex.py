@@ -167,7 +167,7 @@ def test_vector_pipeline_ranks_new_episodes_and_detects_a_stale_cache():
 
 def test_the_encoder_cannot_see_the_score():
     task = task_of("env=beamrider")
-    encoder = Encoder(task.observation_space, 8, task.masked_rows)
+    encoder = Encoder(task.observation_space, 8, task.mask)
     encoder.save(Path("encoder.safetensors"))
     obs = np.random.default_rng(0).integers(256, size=(1, 4, 84, 84), dtype=np.uint8).repeat(3, axis=0)
     obs[1, :, :16] = obs[1, :, 73:] = obs[2, :, 16] = 255

@@ -98,6 +98,7 @@ def test_names_leave_out_what_does_not_change_training():
 def test_repeating_prints_the_result_and_more_steps_go_on():
     first = result("train", *QUICK, "run=a")
     assert result("train", *QUICK, "run=a") == first
+    assert result("train", "run=a") == first
     assert result("train", "run=a", "steps=101")["steps"] == 125
     result("train", *QUICK, "steps=125", "run=b")
     assert Path("a/policy.safetensors").read_bytes() == Path("b/policy.safetensors").read_bytes()

@@ -16,3 +16,4 @@ pretrain:
   shift: 0
   windows: 150
   lr: 1.0e-4
+  weight_decay: 1.0e-3

@@ -25,18 +25,19 @@ def _decorrelating_lag(trial: np.ndarray) -> int:
     """
     centred = trial - trial.mean(axis=(0, 1))
     series = np.concatenate([centred, np.abs(centred) - np.abs(centred).mean(axis=(0, 1))], axis=2)
-    variance = series.var(axis=(0, 1))
-    lags = range(1, ROUND + 1)
-    return next(
-        (lag for lag in lags if ((series[lag:] * series[:-lag]).mean(axis=(0, 1)) < 0.17 * variance).all()), ROUND
-    )
+    # The spread need only satisfy R-hat, which asks for less than the ESS does.
+    allowed = series.var(axis=(0, 1)) * np.repeat([0.15, 0.4], trial.shape[2])
+    for lag in range(1, ROUND):
+        if ((series[lag:] * series[:-lag]).mean(axis=(0, 1)) < allowed).all():
+            return lag
+    return ROUND
 
 
 class HmcSampler:
     """A learner whose steps are rounds. `draws[chain, draw, coordinate]` is valid once `converged`."""
 
-    def __init__(self, model: Model, settings: Mcmc, seed: int) -> None:
-        self.model, self.settings, self.seed = model, settings, seed
+    def __init__(self, model: Model, settings: Mcmc, seed: int, threads: int = 1) -> None:
+        self.model, self.settings, self.seed, self.threads = model, settings, seed, threads
         self.step = 0
         self.chain_count = settings.chains or CHAINS
         size = model.prior.size
@@ -75,8 +76,7 @@ class HmcSampler:
         self.anchors = chains.z
         self.kernel = warmup.tune(model, chains, warmup.fit_kernel(model, chains, kernel), rng)
         normal = warmup.widest_direction(model, chains.z)
-        useful = (mirror(model, chains, normal, 1.0, rng).z != chains.z).any(axis=1).mean() > 0.02
-        self.normal = normal if useful else None
+        self.normal = normal if warmup.separation(chains.z, normal) > warmup.SOME_GAP else None
         self.chains = chains[np.arange(self.chain_count)]
         trial = []
         for _ in range(2 * ROUND):
@@ -106,9 +106,9 @@ class HmcSampler:
     def _check(self) -> None:
         """Stop, or plan how far to go before the next check, thinning so that memory stays bounded."""
         draws, settings = self.draws, self.settings
-        self.diagnostics = found = diagnose(draws)
+        self.diagnostics = found = diagnose(draws, self.threads)
         if found.meets(settings.ess, settings.rhat):
-            self.diagnostics = found = found.worst(diagnose(self.weights()))
+            self.diagnostics = found = found.worst(diagnose(self.weights(), self.threads))
             self.done = found.meets(settings.ess, settings.rhat)
         shortfall = max(settings.ess / max(found.ess_min, 1), (found.rhat_max - 1) / (settings.rhat - 1))
         self.next_check = int(draws.shape[1] * min(MARGIN * shortfall, 4))

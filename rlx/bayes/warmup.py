@@ -13,6 +13,7 @@ KEPT_SHARE = 0.5
 MANY_DIMENSIONS = 24
 LONG_STRIDE = 1.7
 TARGET_ACCEPTANCE = 0.65
+SOME_GAP, CLEAR_GAP = 1.8, 3.0
 MOST_MOVES = 6
 MOST_STEPS = 128
 STEP_FACTORS = 2 ** np.linspace(-2.5, 1, 8)
@@ -28,9 +29,7 @@ def fit_kernel(model: Model, chains: Chains, kernel: Kernel) -> Kernel:
     model.adapt(chains.z, kernel.temperature)
     plenty = len(chains.z) >= POINTS_PER_DIMENSION * chains.z.shape[1]
     normal = widest_direction(model, chains.z)
-    heights = chains.z @ normal
-    two_modes = heights.min() < 0 < heights.max() and np.abs(heights).mean() > 3 * np.abs(heights).std()
-    fold = normal if two_modes else None
+    fold = normal if separation(chains.z, normal) > CLEAR_GAP else None
     turn = folding(fold, chains.z)
     gradients = None if plenty else turn(model.gradient(chains.z, kernel.temperature))
     return replace(kernel, factor=whitening(turn(chains.z), gradients), fold=fold)
@@ -43,6 +42,12 @@ def _whitened(kernel: Kernel, z: np.ndarray) -> np.ndarray:
 def widest_direction(model: Model, z: np.ndarray) -> np.ndarray:
     centred = model.prior.project(z) - model.prior.project(z).mean(axis=0)
     return np.linalg.eigh(centred.T @ centred)[1][:, -1]
+
+
+def separation(z: np.ndarray, normal: np.ndarray) -> float:
+    """How far the points stay from a plane that has some on both sides, in SDs. One Gaussian gives about 1.3."""
+    heights = z @ normal
+    return float(np.abs(heights).mean() / np.abs(heights).std()) if heights.min() < 0 < heights.max() else 0.0
 
 
 def _importance(log_likelihood: np.ndarray, increase: float) -> np.ndarray:

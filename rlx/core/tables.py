@@ -91,8 +91,9 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool] | None = None,
     """
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise InputError(f"{path} is a workbook. Save the sheet as CSV.")
-    text = io.StringIO(read_text(path), newline=None).getvalue()
-    head = [line.strip(" \n").removeprefix("# ") for line in islice(io.StringIO(text), HEAD_LINES)]
+    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
+    body = io.BytesIO(text.encode())
+    head = [line.decode().strip(" \n").removeprefix("# ") for line in islice(body, HEAD_LINES)]
     with reading(path, "Is it a CSV table, with as many cells in each row as in the first?"):
         separator = max(SEPARATORS, key=lambda each: _regular_rows(head, each))
         ending = _split(head, separator)
@@ -104,7 +105,8 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool] | None = None,
         if header:
             header = [_column_name(cell) for cell in header] + [""] * (width - len(header))
         decimal = _decimal_mark(text, rows[start:], separator)
-        skipped, body = [0, *ending][start], io.StringIO(text)
+        skipped = [0, *ending][start]
+        body.seek(0)
         for _ in range(skipped):
             body.readline()
         cells = pd.read_csv(

@@ -12,20 +12,20 @@ from rlx.envs.task import Outcome, Task
 
 STACK, SIDE = 4, 84
 
-MASKS: dict[str, tuple[tuple[int, int], ...]] = {
+MASKS: dict[str, tuple[tuple[int, ...], ...]] = {
     "beam_rider": ((0, 15), (73, 83)),
     "breakout": ((0, 9),),
-    "enduro": ((70, 83),),
+    "enduro": ((64, 83),),
     "hero": ((54, 83),),
     "montezuma_revenge": ((0, 9),),
     "ms_pacman": ((69, 83),),
     "pong": ((0, 9),),
-    "qbert": ((0, 11),),
+    "qbert": ((0, 12),),
     "seaquest": ((0, 11), (68, 83)),
-    "space_invaders": ((0, 9), (74, 83)),
+    "space_invaders": ((0, 9), (74, 77, 44, 50)),  # the lives appear among the cannon's own rows
     "video_pinball": ((0, 14),),
 }
-"""The rows of the 84 x 84 frame that show the score or the lives."""
+"""Where the 84 x 84 frame shows the score or the lives."""
 
 
 class AtariEngine:
@@ -63,9 +63,13 @@ def atari_task(settings: AtariEnv, threads: int) -> Task:
     if settings.game is None:
         raise InputError("env=atari needs env.game, such as env.game=pong.")
     game = rom_name(settings.game)
-    for rows in settings.mask or []:
-        if len(rows) != 2 or not 0 <= rows[0] <= rows[1] < SIDE:
-            raise InputError(f"env.mask has {rows}, but each entry is a first and a last row from 0 to {SIDE - 1}.")
+    for area in settings.mask or []:
+        ranges = zip(area[::2], area[1::2], strict=False)
+        if len(area) not in (2, 4) or not all(0 <= first <= last < SIDE for first, last in ranges):
+            raise InputError(
+                f"env.mask has {area}, but each entry is a first and a last row from 0 to {SIDE - 1}, "
+                "and optionally a first and a last column."
+            )
     ALEInterface.setLoggerMode(LoggerMode.Error)
     console = ALEInterface()
     console.loadROM(str(roms.get_rom_path(game)))
@@ -76,13 +80,13 @@ def atari_task(settings: AtariEnv, threads: int) -> Task:
         horizon=settings.horizon,
         make_engine=partial(AtariEngine, game, threads),
         game=game,
-        masked_rows=MASKS.get(game) if settings.mask is None else tuple((first, last) for first, last in settings.mask),
+        mask=MASKS.get(game) if settings.mask is None else tuple(map(tuple, settings.mask)),
         parallel_episodes=threads,
     )
 
 
 def require_mask(task: Task) -> None:
-    if task.game and task.masked_rows is None:
+    if task.game and task.mask is None:
         raise InputError(
             f"rlx does not know where {task.game} shows its score and lives, and a reward must not see them. "
             f"Give those rows of the {SIDE} x {SIDE} frame, such as 'env.mask=[[0,9]]', or 'env.mask=[]' for none."

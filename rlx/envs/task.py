@@ -45,8 +45,8 @@ class Task:
     """The environment's own observation and action spaces, where rlx may have converted them."""
     mdp: "TabularMdp | None" = None
     game: str | None = None
-    masked_rows: tuple[tuple[int, int], ...] | None = None
-    """Inclusive ranges of pixel rows that show the score or the lives."""
+    mask: tuple[tuple[int, ...], ...] | None = None
+    """Where the score or the lives show: first and last row, and optionally first and last column."""
     heights: tuple[float, float] | None = None
     """Where a robot's first observed value mostly lies, which tells apart robots whose data have one shape."""
     parallel_episodes: int = 32

@@ -50,7 +50,7 @@ class Discriminator(nn.Module):
 
     def __init__(self, task: Task, state_only: bool) -> None:
         super().__init__()
-        self.inputs = networks.Inputs(task.observation_space, task.masked_rows)
+        self.inputs = networks.Inputs(task.observation_space, task.mask)
         self.action_inputs = networks.action_inputs(task.action_space)
         self.action_size = 0 if state_only else self.action_inputs.shape[0]
 

@@ -18,10 +18,10 @@ HIDDEN = 128
 
 
 class Encoder(nn.Module):
-    def __init__(self, space: spaces.Space, features: int, masked_rows: Sequence[Sequence[int]] | None = None) -> None:
+    def __init__(self, space: spaces.Space, features: int, mask: Sequence[Sequence[int]] | None = None) -> None:
         super().__init__()
         self.space, self.size = space, features
-        self.inputs = networks.Inputs(space, masked_rows)
+        self.inputs = networks.Inputs(space, mask)
         if self.inputs.pixels:
             layers, width = networks.convolutions(self.inputs.shape, CONVOLUTIONS, "LeakyReLU")
         else:

@@ -62,7 +62,7 @@ class Inputs(nn.Module):
     scale: Tensor
     pixel_scale: Tensor
 
-    def __init__(self, space: spaces.Space, masked_rows: Sequence[Sequence[int]] | None = None) -> None:
+    def __init__(self, space: spaces.Space, mask: Sequence[Sequence[int]] | None = None) -> None:
         super().__init__()
         self.pixels = is_image(space)
         self.choices = [] if isinstance(space, spaces.Box) else choice_counts(space)
@@ -73,9 +73,10 @@ class Inputs(nn.Module):
             self.register_buffer("mean", torch.zeros(self.shape))
             self.register_buffer("scale", torch.ones(self.shape))
         if self.pixels:
-            self.register_buffer("pixel_scale", torch.full((self.shape[1], 1), 1 / 255))
-            for first, last in masked_rows or ():
-                self.pixel_scale[first : last + 1] = 0
+            self.register_buffer("pixel_scale", torch.full(self.shape[1:], 1 / 255))
+            for area in mask or ():
+                top, bottom, left, right = (*area, 0, self.shape[2])[:4]
+                self.pixel_scale[top : bottom + 1, left : right + 1] = 0
 
     def standardize(self, mean: np.ndarray, spread: np.ndarray) -> None:
         self.mean.copy_(torch.as_tensor(mean))

@@ -23,6 +23,8 @@ from rlx.rl.optimizer import PolicyOptimizer, Relabel, Rollout
 REWARD_MEMORY = 10
 """Rewards are standardised by this many recent rollouts, since a learned reward keeps moving."""
 
+TAIL_MEMORY = 100
+"""Terminations become rare, so their share of the scale needs a longer memory."""
 
 LOGGED = ("approx_kl", "clip_fraction", "entropy_loss", "explained_variance", "value_loss")
 
@@ -80,7 +82,7 @@ class PpoOptimizer(PolicyOptimizer):
     def __init__(self, task: Task, actor: Actor, settings: Ppo, seed: int, device: torch.device) -> None:
         super().__init__(task, actor, settings, seed, device)
         self.policy = ActorCritic(actor, settings, device)
-        self.reward_moments = Moments(REWARD_MEMORY)
+        self.reward_moments, self.tail_moments = Moments(REWARD_MEMORY), Moments(TAIL_MEMORY)
         self.buffer = DeviceBuffer(
             *(settings.rollout, task.observation_space, task.action_space, device),
             gae_lambda=settings.gae_lambda,
@@ -116,7 +118,8 @@ class PpoOptimizer(PolicyOptimizer):
         # The absorbing state's reward shifts with the rest, so standardising leaves the best policy as it was.
         mean = self.reward_moments.mean
         tail = terminated * gamma / (1 - gamma) * (absorbing_reward - mean)
-        scale = np.sqrt(self.reward_moments.variance + np.mean(tail**2) * (1 - gamma)) + 1e-8
+        self.tail_moments.update(tail**2)
+        scale = np.sqrt(self.reward_moments.variance + self.tail_moments.mean * (1 - gamma)) + 1e-8
         self._fill_buffer(rollout, (rewards - mean + tail) / scale * np.sqrt(1 - gamma))
         # The rate follows the step count, not the budget, so a run continued with more steps is the longer run.
         self.sb3._current_progress_remaining = 1 - self.step / self.settings.decay_steps
@@ -141,9 +144,11 @@ class PpoOptimizer(PolicyOptimizer):
         buffer.samples = RolloutBufferSamples(obs, actions, values.ravel(), log_probs, advantages, returns)
 
     def state(self) -> State:
-        return super().state() | {"adam": self.policy.optimizer.state(), "reward_moments": self.reward_moments.state()}
+        moments = {"reward_moments": self.reward_moments.state(), "tail_moments": self.tail_moments.state()}
+        return super().state() | moments | {"adam": self.policy.optimizer.state()}
 
     def restore(self, state: State) -> None:
         super().restore(state)
         self.policy.optimizer.restore(state["adam"])
         self.reward_moments.restore(state["reward_moments"])
+        self.tail_moments.restore(state["tail_moments"])

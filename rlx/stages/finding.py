@@ -41,7 +41,7 @@ def adopt(job: Job, folder: StageFolder) -> Job:
         return job
     own = identity.training_settings(job) if job.algo else {}
     typed = {key: own[key] for each in job.typed if (key := ".".join(each.split(".")[:2])) in own}
-    saved = dict(manifest["settings"])
+    saved = {key: value for key, value in manifest["settings"].items() if key != "steps" or key not in job.typed}
     if job.command != "train":
         # In a later stage these two are the stage's own: its randomness, and preferences that add to the run's.
         for key in ("seed", "preferences"):

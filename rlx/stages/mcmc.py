@@ -30,7 +30,8 @@ def run(job: Job) -> dict[str, Any]:
             return result | paths
     model = problem.model()
     with folder.locked(), open_session(job, folder, "mcmc", problem.settings, problem.inputs, saved.path) as session:
-        sampler = (HmcSampler if job.mcmc.sampler == "hmc" else WalkSampler)(model, job.mcmc, job.options.seed)
+        given = model, job.mcmc, job.options.seed
+        sampler = HmcSampler(*given, job.threads) if job.mcmc.sampler == "hmc" else WalkSampler(*given)
         result = session.finish(paths | _sample(session, problem, sampler))
         if sampler.done:
             folder.checkpoint.unlink()
@@ -55,7 +56,11 @@ def _sample(session: Session, problem: Problem, sampler: HmcSampler | WalkSample
 
     session.drive(sampler, fraction, on_round)
     weights = sampler.weights()
-    found = sampler.diagnostics if isinstance(sampler, HmcSampler) and sampler.done else diagnose(weights)
+    found = (
+        sampler.diagnostics
+        if isinstance(sampler, HmcSampler) and sampler.done
+        else diagnose(weights, session.job.threads)
+    )
     converged = sampler.done and found.meets(settings.ess, settings.rhat)
     mean = weights.mean(axis=(0, 1), dtype=np.float64)
     demonstrations = len(problem.run.demonstrations.sums)

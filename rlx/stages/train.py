@@ -84,7 +84,7 @@ def train(job: Job, folder: StageFolder) -> dict[str, Any]:
     with folder.locked():
         # Another process may have got here first.
         identity.check_same(folder, own, inputs)
-        with open_session(job, folder, "train", own, inputs, folder.path) as session:
+        with open_session(job, folder, "train", own | {"steps": job.options.steps}, inputs, folder.path) as session:
             if task and task.mdp:
                 save_state(folder.path / MDP, task.mdp.state())
             return session.finish({"run": str(folder.path), **work(session), "seconds": session.seconds})

@@ -122,7 +122,7 @@ def _pretrain(session: Session, task: "Task", episodes: Episodes, pairs: np.ndar
 
     job = session.job
     seed_torch(stream(job.options.seed, "weights"))
-    encoder = Encoder(task.observation_space, job.algo.features, task.masked_rows)
+    encoder = Encoder(task.observation_space, job.algo.features, task.mask)
     encoder.inputs.fit(episodes, np.arange(episodes.steps))
     encoder.to(use_torch(job.options.device, job.threads, encoder.inputs.pixels))
     learner = PretrainingLearner(encoder, task.action_space, episodes, pairs, job.pretrain, job.options.seed)
