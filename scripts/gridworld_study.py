@@ -1,12 +1,14 @@
 """The three tables of Bayesian IRL against Bayesian REX (Brown et al., 2020), with the study's own chain.
 
-Each of 100 worlds is a 6 x 6 grid with 4 one-hot features. Every chain takes 5,000 steps along the L1 sphere at
-beta 50. A cell is the policy loss of the posterior mean, averaged over worlds, with its standard error.
+Each of 100 worlds is a 6 x 6 grid with 4 one-hot features and true weights uniform on the L1 sphere. Every chain
+takes 5,000 steps along that sphere at beta 50.
+A cell is the policy loss of the posterior mean, averaged over worlds, with its standard error.
 """
 
 import argparse
 import time
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
@@ -66,7 +68,9 @@ def step_on_l1_sphere(weights: np.ndarray, rng: np.random.Generator) -> np.ndarr
 
 def study_world(seed: int) -> np.ndarray:
     """Policy losses [chain, number of demonstrations], with all of one world's chains stepping together."""
-    mdp, rng, starts = grid(seed=seed), np.random.default_rng(seed), np.arange(max(COUNTS))
+    rng, starts = np.random.default_rng(seed), np.arange(max(COUNTS))
+    truth = rng.laplace(size=4)
+    mdp = replace(grid(seed=seed), true_weights=truth / np.abs(truth).sum())
     planner, rewards = Planner(mdp), mdp.features @ mdp.true_weights
     uniform = np.full((mdp.states, mdp.actions), 1 / mdp.actions)
     optimal, random = (roll_out(mdp, table, starts, rng) for table in (planner.optimal_policy(rewards), uniform))

@@ -1,14 +1,14 @@
 # @package _global_
-steps: 1200000
+steps: 3000000
 rl:
   envs: 32
   rollout: 64
   epochs: 5
-  lr: 1.0e-3
+  lr: 6.0e-4
   final_lr: 3.0e-5
-  decay_steps: 1200000
-  gamma: 0.96
-  gae_lambda: 0.85
+  decay_steps: 2600000
+  gamma: 0.98
+  gae_lambda: 0.9
   entropy: 0.0
   log_std: -1.3
 algo:

@@ -1,18 +1,18 @@
 # @package _global_
-steps: 1200000
+steps: 2000000
 rl:
   envs: 32
   rollout: 64
   epochs: 5
   lr: 1.0e-3
   final_lr: 3.0e-5
-  decay_steps: 1200000
-  gamma: 0.99
+  decay_steps: 2000000
+  gamma: 0.985
   gae_lambda: 0.95
   entropy: 0.0
   log_std: -0.9
 algo:
   updates: 5
-  lr: 3.0e-3
-  gradient_penalty: 2.0
+  lr: 5.0e-3
+  gradient_penalty: 1.2
   final_share: 0.12

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -63,7 +64,9 @@ class Table:
     def _parse(self, cells: pd.Series) -> pd.Series:
         text = cells.astype(str).str.strip().str.lower().replace(FLAGS).str.replace("\N{MINUS SIGN}", "-")
         # Beside decimal commas a point may mark thousands, so such a cell is made unreadable rather than guessed at.
-        text = text.str.replace(".", "?").str.replace(",", ".") if self.decimal == "," else text
+        if self.decimal == ",":
+            unparsed = cells.map(type) == str  # noqa: E721 (a long column may be parsed in part)
+            text = text.mask(unparsed, text.str.replace(".", "?").str.replace(",", "."))
         return pd.to_numeric(text, errors="coerce")
 
     def place(self, line: object, column: int) -> str:
@@ -94,7 +97,8 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool] | None = None,
     text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
     body = io.BytesIO(text.encode())
     head = [line.decode().strip(" \n").removeprefix("# ") for line in islice(body, HEAD_LINES)]
-    with reading(path, "Is it a CSV table, with as many cells in each row as in the first?"):
+    cure = "Is it a CSV table, with as many cells in each row as in the first?"
+    with reading(path, cure), warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         separator = max(SEPARATORS, key=lambda each: _regular_rows(head, each))
         ending = _split(head, separator)
         rows = list(ending.values())
@@ -105,6 +109,7 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool] | None = None,
         if header:
             header = [_column_name(cell) for cell in header] + [""] * (width - len(header))
         decimal = _decimal_mark(text, rows[start:], separator)
+        del text
         skipped = [0, *ending][start]
         body.seek(0)
         for _ in range(skipped):
@@ -121,7 +126,6 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool] | None = None,
             na_values=[""],
             skipinitialspace=True,
             skip_blank_lines=False,
-            low_memory=False,
         )
     cells.index += skipped + 1
     cells = cells.dropna(how="all")

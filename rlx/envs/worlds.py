@@ -1,4 +1,7 @@
-"""Generated tabular MDPs. Each state has one of K one-hot features; the true weights are uniform on the L1 sphere."""
+"""Generated tabular MDPs. Each state has one of K one-hot features.
+
+The true weights come from the default prior, the unit sphere, so that posterior and true returns share their units.
+"""
 
 import numpy as np
 from scipy import sparse
@@ -43,8 +46,8 @@ def random_mdp(settings: RandomMdp) -> TabularMdp:
 
 
 def _rewards(states: int, kinds: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    weights = rng.laplace(size=kinds)
-    return np.eye(kinds)[rng.integers(kinds, size=states)], weights / np.abs(weights).sum()
+    weights = rng.normal(size=kinds)
+    return np.eye(kinds)[rng.integers(kinds, size=states)], weights / np.linalg.norm(weights)
 
 
 def _table(reached: np.ndarray, chances: np.ndarray, states: int) -> sparse.csr_array:

@@ -13,7 +13,6 @@ from rlx.core.episodes import Episodes
 from rlx.core.protocols import State
 from rlx.rl.moments import Moments
 
-
 SMOOTHING = 0.3
 """Added to both sides' shares of time. It holds this logit within +-1.5, as the gradient penalty holds the others.
 A sharper one would make falling so costly that a policy stands still rather than imitate."""

@@ -14,6 +14,9 @@ from rlx.rl.adam import Adam
 from rlx.rl.networks import load_weights, seed_torch
 from rlx.rl.optimizer import PolicyOptimizer
 
+PIXEL_PENALTY_SHARE = 0.03
+"""Pixels are not standardised and vary little, so the penalty that suits vectors would flatten their discriminator."""
+
 
 def discriminator_loss(
     discriminator: Discriminator, batch: Batch, log_pi: Tensor, gradient_penalty: float
@@ -26,7 +29,8 @@ def discriminator_loss(
     if inputs:
         # A zero-centred penalty keeps the reward smooth, so that it still points somewhere far from the demonstrations.
         slopes = torch.autograd.grad(logits.sum(), inputs, create_graph=True)
-        loss = loss + gradient_penalty / len(logits) * sum(slope.square().sum() for slope in slopes)
+        weight = gradient_penalty * (PIXEL_PENALTY_SHARE if discriminator.inputs.pixels else 1)
+        loss = loss + weight / len(logits) * sum(slope.square().sum() for slope in slopes)
     return loss, logits.detach()
 
 

@@ -10,7 +10,7 @@ from rlx.core.episodes import Transitions
 from rlx.envs.task import Task
 from rlx.rl import networks
 
-SMALL_CNN = ((16, 7, 3), (16, 5, 2), (16, 3, 2))
+SMALL_CNN = ((16, 8, 4), (32, 4, 2))
 
 
 class Batch(NamedTuple):
@@ -31,12 +31,18 @@ class ScalarNet(nn.Module):
         if len(shape) == 3:
             self.trunk, size = networks.convolutions(shape, SMALL_CNN, "LeakyReLU")
         self.reads_actions = action_size > 0
-        self.head = networks.mlp([size + action_size, *hidden, 1], "ReLU")
+        # Among a picture's many features an action would be lost, so there it weights the outputs instead.
+        self.output_per_action = self.reads_actions and len(shape) == 3
+        ends = (size, 1 + action_size) if self.output_per_action else (size + action_size, 1)
+        self.head = networks.mlp([ends[0], *hidden, ends[1]], "ReLU")
 
     def forward(self, obs: Tensor, actions: Tensor | None = None) -> Tensor:
         features = self.trunk(obs)
         if self.reads_actions:
             assert actions is not None
+            if self.output_per_action:
+                outputs = self.head(features)
+                return outputs[:, 0] + (outputs[:, 1:] * actions).sum(dim=1)
             features = torch.cat([features, actions], dim=1)
         return self.head(features).squeeze(1)
 

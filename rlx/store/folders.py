@@ -67,7 +67,7 @@ class StageFolder:
 
     def begin(self, manifest: dict[str, Any], config: dict[str, Any]) -> None:
         """Record what is about to run. From here until its result is written, the stage counts as unfinished."""
-        for leftover in (*self.path.glob(".*.partial"), *self.checkpoint.parent.glob(".*.partial")):
+        for leftover in (*self.path.glob(".*.partial"), *self.path.glob("*/.*.partial")):
             leftover.unlink()
         write_json(self.path / "manifest.json", {"format_version": FORMAT_VERSION, **manifest, **_provenance()})
         write_text(self.path / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
