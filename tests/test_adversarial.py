@@ -1,5 +1,6 @@
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,12 +9,14 @@ from conftest import data, result, rows_of, task_of
 from scipy import stats
 
 from rlx.core.episodes import Transitions
+from rlx.demos.load import BUNDLED
 from rlx.rewards.adversarial import discriminator_loss
 from rlx.rewards.airl import AirlDiscriminator
 from rlx.rewards.gail import GailDiscriminator
 from rlx.rl.actor import Actor
 from rlx.rl.adam import Adam
 from rlx.rl.ppo import PpoOptimizer
+from rlx.rl.sac import SacOptimizer
 from rlx.stages.job import compose
 
 CORRIDOR = ("env=gym", "env.id=toy_envs:Corridor-v0")
@@ -122,6 +125,26 @@ def test_the_sign_of_the_reward_does_not_decide_when_to_stop(reward, length):
     assert trained["return_mean"] == pytest.approx(length, abs=3)
 
 
+def test_sac_recomputes_rewards_whenever_it_draws_a_batch():
+    task, settings = task_of("env=hopper"), replace(compose("train", ["rl=sac"]).rl, capacity=1000, warm_up=10**6)
+    optimizer = SacOptimizer(task, Actor.untrained(task, [8], "ReLU", 0), settings, 0, torch.device("cpu"))
+    for round_ in range(20):
+        rollout, _ = optimizer.collect(np.random.default_rng(round_))
+        optimizer.update(rollout, lambda steps, factor=round_: factor * steps.obs[:, 0])
+    optimizer.tail = -7.0
+    batch = optimizer.sample(500, None)
+    assert len(optimizer.experience()) == 1000 and batch.dones.any()
+    torch.testing.assert_close(batch.rewards, 19 * batch.observations[:, :1] - 7 * batch.dones)
+
+
+def test_gail_runs_on_breakout_with_frames_as_bytes():
+    small = ("env.horizon=20", "demo_episodes=2", "rl.envs=2", "rl.rollout=8", "algo.batch=8", "steps=16")
+    Path("two.jsonl").write_text("\n".join((BUNDLED / "breakout.jsonl").read_text().splitlines()[:2]))
+    with mock.patch.object(PpoOptimizer, "update", autospec=True, side_effect=PpoOptimizer.update) as update:
+        assert result("train", "algo=gail", "env=breakout", "demos=two.jsonl", *small)["steps"] == 16
+    assert update.call_args.args[0].buffer.samples.observations.dtype == torch.uint8
+
+
 def test_the_same_seed_gives_the_same_result():
     words = ("train", "algo=airl", "env=halfcheetah", "steps=2048")
     runs = [result(*words, f"run={name}", f"seed={seed}") for name, seed in (("a", 1), ("b", 1), ("c", 2))]
@@ -148,6 +171,9 @@ def test_the_true_reward_plays_no_part_in_imitation():
         ("halfcheetah", None, 0.95),
         ("pendulum", None, 0.9),
         ("cartpole", None, 0.9),
+        ("acrobot", None, 0.9),
+        ("swimmer", None, 0.9),
+        ("hopper", None, 0.9),
         ("pendulum", "public/sb2_pendulum.npz", 0.9),
         ("cartpole", "public/imitation_cartpole.npz", 0.9),
     ],

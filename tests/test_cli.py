@@ -104,6 +104,12 @@ def test_repeating_prints_the_result_and_more_steps_go_on():
     assert Path("a/policy.safetensors").read_bytes() == Path("b/policy.safetensors").read_bytes()
 
 
+def test_no_steps_at_all_is_a_run_too():
+    words = ("train", "algo=gail", "env=cartpole", "run=a")
+    assert result(*words, "steps=0")["steps"] == 0
+    assert result(*words, "steps=1e3")["steps"] == 1024
+
+
 def test_other_settings_and_other_files_are_never_overwritten():
     first = result("train", *QUICK, "run=a")
     assert "algo.lr=0.001 (now 0.5)" in refusal("train", *QUICK, "run=a", "algo.lr=0.5")
@@ -142,6 +148,7 @@ def test_users_own_config_files():
         "length_mean": 40,
         "episodes": 20,
     }
+    assert run("train", "-m", "algo=rl", "env=corridor", "--config-dir=my", "steps=1", "seed=1,2").status == 0
     Path("my/env/typo.yaml").write_text("id: CartPole-v1\nhorzon: 5\n")
     assert "Did you mean env.horizon?" in refusal("train", "--config-dir", "my", "algo=rl", "env=typo")
     Path("my/env/cartpole.yaml").write_text("id: CartPole-v0\n")

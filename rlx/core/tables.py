@@ -138,7 +138,7 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool] | None = None,
 def _split(lines: list[str], separator: str) -> dict[int, list[str]]:
     """The rows, by the line that each ends on: a quoted cell may hold line breaks."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    return {reader.line_num: [cell.strip() for cell in row] for row in reader}
+    return {reader.line_num: [cell.strip() for cell in row] for row in reader}  # noqa: B035
 
 
 def _regular_rows(head: list[str], separator: str) -> bool:

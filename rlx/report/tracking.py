@@ -7,11 +7,14 @@ the run as failed when the job is killed outright.
 import json
 import logging
 import os
+import secrets
 import subprocess
 import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+from rlx.store.files import write_text
 
 CLOSING_SECONDS = 60
 log = logging.getLogger(__name__)
@@ -25,7 +28,11 @@ class Tracker:
         if mode == "disabled":
             return
         with suppress(OSError):
-            self.log_path.parent.mkdir(exist_ok=True)
+            # The id is kept in the folder, so that a resumed job continues its run.
+            id_path = self.log_path.with_name("id.txt")
+            if not id_path.exists():
+                write_text(id_path, secrets.token_hex(8))
+            run["id"] = id_path.read_text()
             with self.log_path.open("a") as output:
                 self.process = subprocess.Popen(
                     [sys.executable, "-P", str(Path(__file__).with_name("wandb_writer.py"))],

@@ -23,8 +23,16 @@ from rlx.store.files import digest_path, digest_values
 from rlx.store.folders import StageFolder
 from rlx.store.tensors import load_state
 
-BUDGET_KEYS = ("mcmc.max_seconds",)
 NOT_FOR_MCMC = ("policies", "policy_features", "posterior", "delta", "episodes")
+
+
+def sampling_settings(job: Job) -> dict[str, Any]:
+    """The keys that decide the draws from a given run. The time budget only decides whether they finish."""
+    ignored = {*identity.training_settings(job), "mcmc.max_seconds"}
+    if job.mcmc.sampler == "hmc":
+        ignored |= {key for key in job.values if key.startswith("mcmc.walk_")}
+    keys = [key for key in job.values if key.startswith(("algo.", "mcmc.")) and key not in ignored]
+    return {key: job.values[key] for key in (*keys, "seed")}
 
 
 @dataclass(frozen=True)
@@ -39,11 +47,7 @@ class Problem:
 
     @property
     def settings(self) -> dict[str, Any]:
-        own, unused = identity.training_settings(self.job), "mcmc.walk_" if self.job.mcmc.sampler == "hmc" else "?"
-        keys = (key for key in self.job.values if key.startswith(("algo.", "mcmc.")) and not key.startswith(unused))
-        return {
-            key: self.job.values[key] for key in (*keys, "seed") if key == "seed" or key not in (*own, *BUDGET_KEYS)
-        }
+        return sampling_settings(self.job)
 
     @property
     def inputs(self) -> dict[str, Any]:
@@ -152,11 +156,13 @@ def find_posterior(job: Job, run: SavedRun) -> tuple[Path, Posterior]:
         path = Path(job.options.posterior)
         path = path / POSTERIOR if path.is_dir() else path
         return path, run.posterior(path)
-    problem, found = pose(job, run), run.posterior_files()
-    folder = problem.folder()
+    found, typed = run.posterior_files(), job.typed & {*sampling_settings(job), "preferences"} - {"seed"}
+    if len(found) == 1 and not typed:
+        return found[0], run.posterior()
+    folder = pose(job, run).folder()
     if folder.result():
         return folder.path / POSTERIOR, run.posterior(folder.path / POSTERIOR)
-    if not found or job.typed & ({*problem.settings, "preferences"} - {"seed"}):
+    if typed or not found:
         command = job.as_command("mcmc", without=NOT_FOR_MCMC)
         raise InputError(f"{run.path} has no posterior for these settings yet. Sample it with: {command}")
-    return found[0], run.posterior()
+    raise run.several_posteriors()

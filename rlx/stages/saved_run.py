@@ -106,6 +106,11 @@ class SavedRun:
     def posterior_files(self) -> list[Path]:
         return sorted(path.with_name(POSTERIOR) for path in self.path.glob("mcmc/*/result.json"))
 
+    def several_posteriors(self) -> InputError:
+        found = self.posterior_files()
+        listed = "".join(f"\n  posterior={each}" for each in found)
+        return InputError(f"{self.path} has {len(found)} posteriors. Choose one:{listed}")
+
     def posterior(self, path: Path | None = None) -> "Posterior":
         """The one at `path`, or else the run's only one."""
         from rlx.bayes.posterior import Posterior
@@ -116,8 +121,7 @@ class SavedRun:
             if not found:
                 raise InputError(f"{self.path} has no posterior yet. Sample it with: {resample}")
             if len(found) > 1:
-                listed = "".join(f"\n  posterior={each}" for each in found)
-                raise InputError(f"{self.path} has {len(found)} posteriors. Choose one:{listed}")
+                raise self.several_posteriors()
             path = found[0]
         posterior = Posterior.load(path / POSTERIOR if path.is_dir() else path)
         self.demonstrations  # noqa: B018 (a stale cache is the first thing to report)

@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,6 @@ from rlx.report.progress import progress
 from rlx.report.summaries import number
 from rlx.report.tracking import Tracker
 from rlx.stages.job import Job
-from rlx.store.files import digest_values, read_json, write_json
 from rlx.store.folders import StageFolder
 from rlx.store.tensors import load_state, save_state
 
@@ -141,7 +140,6 @@ def open_session(
         job.wandb.mode,
         project=job.wandb.project,
         entity=job.wandb.entity,
-        id=_wandb_id(folder) if job.wandb.mode != "disabled" else None,
         job_type=stage,
         config=job.config | {"run": str(run)},
         **_wandb_names(job, run),
@@ -155,16 +153,6 @@ def open_session(
         raise
     finally:
         tracker.close(status)
-
-
-def _wandb_id(folder: StageFolder) -> str:
-    """Kept in the folder, so that a resumed job continues its run."""
-    path = folder.path / "wandb" / "id.json"
-    with suppress(RlxError):
-        return read_json(path)
-    fresh = digest_values([str(folder.path.resolve()), time.time_ns()])[:16]
-    write_json(path, fresh)
-    return fresh
 
 
 def _wandb_names(job: Job, run: Path) -> dict[str, str]:
