@@ -14,7 +14,14 @@ from rlx.demos.load import load_demonstrations
 from rlx.rewards.feature_sums import feature_sums
 from rlx.stages.saved_run import SavedRun
 
-DEFAULT = ("breakout:all", "breakout:all:1", "beamrider:all", "breakout:ranking", "breakout:self_supervised")
+DEFAULT = (
+    "breakout:all",
+    "breakout:all:1",
+    "beamrider:all",
+    "beamrider:all:1",
+    "breakout:ranking",
+    "breakout:self_supervised",
+)
 
 
 def share_ordered(scores: np.ndarray, pairs: np.ndarray) -> float:

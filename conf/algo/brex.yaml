@@ -1,5 +1,5 @@
 # @package _global_
-steps: 16000 # pairs of snippets
+steps: 4000 # pairs of snippets; with a dozen episodes, more only memorises them
 algo:
   name: brex
   features: 64 # of a learned encoder

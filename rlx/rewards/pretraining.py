@@ -1,6 +1,7 @@
 """Pre-training the encoder on ranked episodes. Its steps are pairs of snippets."""
 
 from collections import defaultdict
+from copy import deepcopy
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from rlx.rl.adam import Adam
 from rlx.rl.networks import device_of, load_weights, seed_torch
 
 UPDATES_PER_ROUND = 4
+AVERAGED_ROUNDS = 50
 
 
 class PretrainingLearner:
@@ -42,8 +44,10 @@ class PretrainingLearner:
                 "forward_loss": losses.ForwardDynamicsLoss(encoder.size, action_space),
             }
         ).to(device_of(encoder))
-        self.networks = nn.ModuleDict({"encoder": encoder, "losses": self.losses})
-        self.adam = Adam(self.networks.parameters(), settings.lr, settings.weight_decay)
+        self.average = deepcopy(encoder).requires_grad_(False)
+        """The result: a moving average of the encoder, whose ranking of new episodes swings less than its own."""
+        self.networks = nn.ModuleDict({"encoder": encoder, "losses": self.losses, "average": self.average})
+        self.adam = Adam([*encoder.parameters(), *self.losses.parameters()], settings.lr, settings.weight_decay)
         self.step = 0
 
     def advance(self) -> Metrics:
@@ -56,6 +60,9 @@ class PretrainingLearner:
             for name, value in terms.items():
                 metrics[f"pretrain/{name}"] += value.item() / UPDATES_PER_ROUND
         self.step += UPDATES_PER_ROUND * self.settings.pairs
+        rounds = self.step / (UPDATES_PER_ROUND * self.settings.pairs)
+        for averaged, latest in zip(self.average.parameters(), self.encoder.parameters(), strict=True):
+            averaged.lerp_(latest.detach(), max(1 / AVERAGED_ROUNDS, 2 / (rounds + 1)))
         return dict(metrics)
 
     def _ranking(self, rng: np.random.Generator) -> dict[str, Tensor]:

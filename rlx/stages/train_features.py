@@ -54,7 +54,7 @@ def prepare(job: Job, task: "Task | None") -> Work:
         else:
             assert described.pairs is not None
             learner = _pretrain(session, task, episodes, described.pairs)
-            phi, encoder, trained = learner.encoder.features, digest_path(run / ENCODER), {"steps": learner.step}
+            phi, encoder, trained = learner.average.features, digest_path(run / ENCODER), {"steps": learner.step}
         cached = replace(described, sums=feature_sums(phi, episodes, gamma), gamma=gamma, encoder=encoder)
         return trained | _store(session, cached)
 
@@ -127,5 +127,5 @@ def _pretrain(session: Session, task: "Task", episodes: Episodes, pairs: np.ndar
     encoder.to(use_torch(job.options.device, job.threads, encoder.inputs.pixels))
     learner = PretrainingLearner(encoder, task.action_space, episodes, pairs, job.pretrain, job.options.seed)
     session.train(learner)
-    encoder.save(session.folder.path / ENCODER)
+    learner.average.save(session.folder.path / ENCODER)
     return learner
