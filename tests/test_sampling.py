@@ -19,7 +19,8 @@ from rlx.bayes.priors import Sphere, make_prior
 from rlx.bayes.ranking import ranking_model
 
 PRIORS = ("l2", "l1", "uniform", "beta", "gaussian", "laplace")
-SHORT_WALK = {"walk_length": 3000, "walk_burn_in": 500, "walk_thin": 5, "chains": 64}
+# A walk rarely crosses between modes, so it takes many chains to weigh them.
+SHORT_WALK = {"walk_length": 1000, "walk_burn_in": 500, "walk_thin": 10, "chains": 1024}
 
 
 def sphere_points(size):
