@@ -52,6 +52,14 @@ class SavedRun:
             raise InputError(f"{self.path / name} is missing. Make it again with: {self.retrain}")
         return self.path / name
 
+    def verify(self) -> None:
+        """Refuse a run that lacks one of its files, or has a damaged or stale one."""
+        learned = {"gail": [POLICY, DISCRIMINATOR], "airl": [POLICY, DISCRIMINATOR]}.get(self.algo, [POLICY])
+        if self.bayesian:
+            learned = [ENCODER] if self.demonstrations.encoder else [CHOICES] if self.mdp else []
+        for name in learned + [MDP] * (self.mdp is not None):
+            load_state(self.file(name))
+
     def policy_file(self) -> Path:
         if self.bayesian:
             raise InputError(f"{self.path} has no policy, since algo={self.algo} learns only a reward.")

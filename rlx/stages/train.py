@@ -10,7 +10,7 @@ from rlx.stages import identity
 from rlx.stages.finding import LATER_KEYS, adopt
 from rlx.stages.inputs import demonstrations_path, input_digests
 from rlx.stages.job import Job
-from rlx.stages.saved_run import MDP, POLICY, SavedRun
+from rlx.stages.saved_run import MDP, SavedRun
 from rlx.stages.session import Session, open_session
 from rlx.store.files import digest_path
 from rlx.store.folders import StageFolder
@@ -98,9 +98,7 @@ def _finished(job: Job, folder: StageFolder) -> dict[str, Any] | None:
     try:
         saved = SavedRun(folder.path)
         if result.get("steps", job.options.steps) >= job.options.steps:
-            saved.mdp, saved.demonstrations if saved.bayesian else saved.file(POLICY)
-            for path in folder.path.glob("*.safetensors"):
-                load_state(path)
+            saved.verify()
             return result | {"run": str(folder.path)}
     except NewerFormatError:
         raise
