@@ -8,7 +8,7 @@ import time
 from dataclasses import replace
 
 import numpy as np
-from harness import fresh_folder, print_table, report_target, run_rlx
+from harness import fresh_folder, print_table, report_target, run_parts, run_rlx
 from problems import sample
 
 from rlx.bayes.boltzmann import BoltzmannLikelihood, count_choices
@@ -84,5 +84,4 @@ def scale() -> list[bool]:
 
 
 if __name__ == "__main__":
-    parts = {"speed": speed, "scale": scale}
-    sys.exit(not all([each for name in sys.argv[1:] or parts for each in parts[name]()]))  # noqa: C419
+    run_parts([speed, scale], sys.argv[1:])

@@ -9,7 +9,7 @@ import sys
 import time
 
 import numpy as np
-from harness import ROOT, fresh_folder, peer_python, print_table, report_target, run_rlx, test_data
+from harness import ROOT, fresh_folder, peer_python, print_table, report_target, run_parts, run_rlx, test_data
 from problems import ranking_problem, sample
 
 from rlx.bayes.bounds import lower_bound
@@ -82,5 +82,4 @@ def scale() -> list[bool]:
 
 
 if __name__ == "__main__":
-    parts = {"speed": speed, "calibration": calibration, "scale": scale}
-    sys.exit(not all([each for name in sys.argv[1:] or parts for each in parts[name]()]))  # noqa: C419
+    run_parts([speed, calibration, scale], sys.argv[1:])

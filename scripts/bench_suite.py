@@ -17,6 +17,7 @@ from harness import (
     print_table,
     read_jsonl,
     report_target,
+    run_parts,
     run_rlx,
     run_side_by_side,
     test_data,
@@ -136,6 +137,4 @@ def race() -> list[bool]:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (presets, public, sac, pixels, race)}
-    named = [name for name in sys.argv[1:] if name in parts] or parts
-    sys.exit(not all([each for name in named for each in parts[name]()]))  # noqa: C419
+    run_parts([presets, public, sac, pixels, race], [name for name in sys.argv[1:] if name not in PRESETS])

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -78,3 +78,10 @@ def fresh_folder(name: str) -> Path:
     shutil.rmtree(OUTPUTS / name, ignore_errors=True)
     (OUTPUTS / name).mkdir(parents=True)
     return OUTPUTS / name
+
+
+def run_parts(parts: Sequence[Callable[[], list[bool]]], names: Sequence[str]) -> None:
+    """Run the named parts of a benchmark, or all of them, and fail at the end if any missed a target."""
+    by_name = {part.__name__: part for part in parts}
+    met = [each for name in names or by_name for each in by_name[name]()]
+    sys.exit(not all(met))
