@@ -21,6 +21,8 @@ demo_stride: 1
 preferences: null
 features: null
 init: null
+reward: null # for algo=rl: a run whose learned reward to optimise, instead of the true one
+reward_estimate: mean # or map, of a posterior
 
 policies: null
 policy_features: null

@@ -52,12 +52,12 @@ def load_reward(
 ) -> Callable[[Any, Any, Any], float]:
     """The run's learned reward, as a function of (observation, action, next observation).
 
-    That is AIRL's g, or the linear reward of a posterior's "mean" or "map" weights.
+    That is AIRL's g, a T-REX or D-REX network, or the linear reward of a posterior's "mean" or "map" weights.
     """
     if estimate not in ("mean", "map"):
         raise unknown("estimate", estimate, ["mean", "map"])
     saved = SavedRun(Path(run))
-    batched, task = saved.reward(estimate, None if posterior is None else Path(posterior)), saved.task
+    batched, task = saved.reward(estimate, load_posterior(run, posterior) if saved.bayesian else None), saved.task
 
     def reward(observation: Any, action: Any, next_observation: Any) -> float:
         native = task.native_spaces[1]

@@ -14,8 +14,8 @@ from typing import Any
 ROOT = Path(__file__).resolve().parents[1]
 OUTPUTS = ROOT / "outputs" / "benchmarks"
 ENVIRONMENT = os.environ | {
-    "WANDB_MODE": "offline",
-    "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "scripts")]),
+    "WANDB_MODE": "disabled" if os.environ.get("WANDB_MODE") == "disabled" else "offline",
+    "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "scripts"), *filter(None, [os.environ.get("PYTHONPATH")])]),
 }
 
 

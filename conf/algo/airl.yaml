@@ -5,6 +5,7 @@ algo:
   reward: g # g, as in the authors' code; f; or logit: f - temperature * log pi, the paper's
   state_only: false # g reads the state alone
   temperature: 0.003 # the weight of log pi in the logit; the paper's is 1
+  sparsity: 0.0 # the cost of each observed value that a state-only g depends on
   hidden: [128]
   updates: 4 # of the discriminator, per rollout
   batch: 128 # from each side
@@ -12,3 +13,4 @@ algo:
   gradient_penalty: 1.0
   final_share: 0.2 # the rate and the penalty fall linearly to this share of their values
   decay_steps: 320000 # over these steps
+  final_smoothing: 0.3 # lower makes rare falls costlier, in the second half of rl.decay_steps

@@ -11,6 +11,7 @@ pretrain:
   temporal: 8.0
   inverse: 1.05
   forward: 200.0
+  sparsity: 0.0
   pairs: 1
   frames: null
   shift: 0

@@ -1,12 +1,12 @@
 # @package _global_
-steps: 2000000
+steps: 1800000
 rl:
   envs: 32
   rollout: 64
   epochs: 5
   lr: 1.0e-3
   final_lr: 3.0e-5
-  decay_steps: 2000000
+  decay_steps: 1700000
   gamma: 0.985
   gae_lambda: 0.95
   entropy: 0.0
@@ -16,3 +16,4 @@ algo:
   lr: 5.0e-3
   gradient_penalty: 1.2
   final_share: 0.12
+  final_smoothing: 0.04

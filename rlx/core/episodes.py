@@ -88,6 +88,18 @@ class Episodes:
         actions = np.zeros((len(rows), 0), np.float32) if self.actions is None else self.actions[rows]
         return Transitions(self.observations[rows], actions, next_obs, last & self.terminated[episode])
 
+    def select(self, numbers: np.ndarray) -> "Episodes":
+        """A copy of these episodes, in this order."""
+        rows = np.concatenate([np.arange(*self.offsets[number : number + 2]) for number in numbers])
+        actions, final = self.actions, self.final_observations
+        return Episodes(
+            self.observations[rows],
+            None if actions is None else actions[rows],
+            offsets_of(self.lengths[numbers]),
+            self.terminated[numbers],
+            None if final is None else final[numbers],
+        )
+
     def first(self, count: int) -> "Episodes":
         end = self.offsets[count]
         stacked = self.observations

@@ -54,6 +54,12 @@ class MujocoEnv:
 
 
 @dataclass(frozen=True, kw_only=True)
+class TransferEnv:
+    kind: str
+    id: str = one_of("PointMazeLeft", "PointMazeRight", "TransferAnt", "DisabledAnt")
+
+
+@dataclass(frozen=True, kw_only=True)
 class AtariEnv:
     kind: str
     game: str | None
@@ -95,7 +101,7 @@ class RandomMdp(TabularEnv):
     seed: int = within(0)
 
 
-Env = GymEnv | MujocoEnv | AtariEnv | TabularEnv
+Env = GymEnv | MujocoEnv | TransferEnv | AtariEnv | TabularEnv
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -158,6 +164,7 @@ class Adversarial(Algo):
     gradient_penalty: float = within(0)
     final_share: float = within(0, 1)
     decay_steps: int = within(1)
+    final_smoothing: float = positive()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -169,11 +176,39 @@ class Gail(Adversarial):
 class Airl(Adversarial):
     reward: str = one_of("g", "f", "logit")
     temperature: float = within(0)
+    sparsity: float = within(0)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Brex(Algo):
+class Reinforcement(Algo):
+    novelty: float = within(0)
+    clone_steps: int = within(0)
+
+
+VECTOR_ENSEMBLE = 4
+
+
+@dataclass(frozen=True, kw_only=True)
+class Ranking(Algo):
     features: int = within(2, 2048)
+    ensemble: int | None = within(1, 64)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trex(Ranking):
+    pass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Drex(Trex):
+    clone_steps: int = within(1)
+    noise_levels: int = within(2, 100)
+    noise_episodes: int = within(1, 20)
+    noise_gap: float = within(0, 0.5)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Brex(Ranking):
     gamma: float | None = within(0, 1)
     beta: float = positive(later=True)
     worst_nonnegative: bool | None = field(metadata={"later": True})
@@ -194,6 +229,7 @@ class Pretrain:
     inverse: float = within(0)
     forward: float = within(0)
     ranking: float = within(0)
+    sparsity: float = within(0)
     pairs: int = within(1, 4096)
     snippet_min: int = within(1)
     snippet_max: int = within(1)

@@ -23,8 +23,10 @@ log = logging.getLogger(__name__)
 Reader = Callable[[Path, Task | None], Raw]
 
 
-def bundled(task: Task) -> Path | None:
-    return next((path for path in BUNDLED.iterdir() if path.stem == task.name), None)
+def bundled(task: Task, ranked: bool) -> Path | None:
+    """With `ranked`, a set of better and worse episodes where there is one apart from the skilled ones."""
+    files = {path.stem: path for path in BUNDLED.iterdir()}
+    return (files.get(f"{task.name}.ranked") if ranked else None) or files.get(task.name)
 
 
 def locate(typed: str) -> Path:

@@ -1,6 +1,7 @@
 """Atari games on ale-py's vector environment, with its default preprocessing and unclipped scores."""
 
 import re
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -33,17 +34,52 @@ class AtariEngine:
         from ale_py.vector_env import AtariVectorEnv
 
         self.envs = AtariVectorEnv(game, count, num_threads=min(threads, count), reward_clipping=False)
+        self.lives = np.zeros(count, np.int32)
 
-    def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-        obs, _ = self.envs.reset(seed=seeds, options={"reset_mask": np.isin(range(self.envs.num_envs), slots)})
+    def reset(self, slots: np.ndarray, seeds: np.ndarray | None) -> np.ndarray:
+        obs, info = self.envs.reset(seed=seeds, options={"reset_mask": np.isin(range(self.envs.num_envs), slots)})
+        self.lives[slots] = info["lives"][slots]
         return obs[slots]
 
     def step(self, actions: np.ndarray) -> Outcome:
-        obs, reward, terminated, truncated, _ = self.envs.step(actions.astype(np.int64, copy=False))
+        obs, reward, terminated, truncated, info = self.envs.step(actions.astype(np.int64, copy=False))
+        self.lives = info["lives"]
         return Outcome(obs, reward, terminated, truncated)
 
     def close(self) -> None:
         self.envs.close()
+
+
+class PracticeEngine(AtariEngine):
+    """For training alone. With `by_life`, it notes each lost life and presses FIRE for the next.
+
+    Otherwise a reward that pays for time would teach a policy never to serve the ball. Unless `replayable`, only the
+    first games are seeded, since seeding reloads the ROM, which takes as long as hundreds of steps.
+    """
+
+    def __init__(self, game: str, threads: int, by_life: bool, replayable: bool, count: int) -> None:
+        from ale_py import Action
+
+        super().__init__(game, threads, count)
+        actions = self.envs.ale.get_action_set()
+        self.fire = actions.index(Action.FIRE) if Action.FIRE in actions else 0
+        self.by_life, self.replayable, self.seeding = by_life, replayable, True
+        self.lost_life = np.zeros(count, bool)
+
+    def reset(self, slots: np.ndarray, seeds: np.ndarray | None) -> np.ndarray:
+        obs = super().reset(slots, seeds if self.seeding else None)
+        self.seeding, self.lost_life[slots] = self.replayable, False
+        return obs
+
+    def step(self, actions: np.ndarray) -> Outcome:
+        before = self.lives
+        outcome = super().step(np.where(self.lost_life, self.fire, actions))
+        self.lost_life = (self.lives < before) & self.by_life
+        return outcome
+
+
+def practice_task(task: Task, threads: int, by_life: bool, replayable: bool) -> Task:
+    return replace(task, make_engine=partial(PracticeEngine, task.name, threads, by_life, replayable))
 
 
 def rom_name(game: str) -> str:
@@ -79,6 +115,7 @@ def atari_task(settings: AtariEnv, threads: int) -> Task:
         action_space=spaces.Discrete(len(console.getMinimalActionSet())),
         horizon=settings.horizon,
         make_engine=partial(AtariEngine, game, threads),
+        body=game,
         game=game,
         mask=MASKS.get(game) if settings.mask is None else tuple(map(tuple, settings.mask)),
         parallel_episodes=threads,

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from rlx.core.errors import InputError
-from rlx.core.settings import AtariEnv, Env, FileMdp, Gridworld, GymEnv, MujocoEnv, RandomMdp, TabularEnv
+from rlx.core.settings import AtariEnv, Env, FileMdp, Gridworld, GymEnv, MujocoEnv, RandomMdp, TabularEnv, TransferEnv
 from rlx.envs.task import Task
 
 if TYPE_CHECKING:
@@ -17,6 +17,10 @@ def make_task(settings: Env, threads: int, mdp: "TabularMdp | None" = None) -> T
         from rlx.envs.mujoco import mujoco_task
 
         return mujoco_task(settings, threads)
+    if isinstance(settings, TransferEnv):
+        from rlx.envs.transfer import transfer_task
+
+        return transfer_task(settings, threads)
     if isinstance(settings, AtariEnv):
         from rlx.envs.atari import atari_task
 

@@ -37,6 +37,10 @@ class GymEngine:
         self.envs.close()
 
 
+def _pendulum_reward(obs: np.ndarray, actions: np.ndarray, next_obs: np.ndarray) -> np.ndarray:
+    return -(np.arctan2(obs[:, 1], obs[:, 0]) ** 2 + 0.1 * obs[:, 2] ** 2 + 0.001 * actions[:, 0] ** 2)
+
+
 def gym_task(settings: GymEnv) -> Task:
     if settings.id is None:
         raise InputError("env=gym needs env.id, such as env.id=MountainCar-v0 or env.id=my_module:MyEnv-v0.")
@@ -57,5 +61,6 @@ def gym_task(settings: GymEnv) -> Task:
         horizon=env.spec.max_episode_steps or DEFAULT_HORIZON,
         make_engine=partial(GymEngine, make_env),
         terminates=settings.terminates,
+        true_reward=_pendulum_reward if env.spec.id == "Pendulum-v1" else None,
         converted_from=(env.observation_space, env.action_space),
     )

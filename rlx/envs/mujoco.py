@@ -11,6 +11,7 @@ import numpy as np
 from mujoco.batch import Batch
 
 from rlx.core.errors import unknown
+from rlx.core.protocols import Reward
 from rlx.core.settings import GymEnv, MujocoEnv
 from rlx.envs.gym import gym_task
 from rlx.envs.task import Outcome, Task
@@ -58,11 +59,8 @@ ROBOTS = {
 class MujocoEngine:
     persistent = False
 
-    def __init__(self, env_id: str, threads: int, count: int) -> None:
-        with gym.make(env_id) as env:
-            self.model = env.get_wrapper_attr("model")
-            self.frame_skip = env.get_wrapper_attr("frame_skip")
-        self.robot = ROBOTS[env_id]
+    def __init__(self, model: mujoco.MjModel, frame_skip: int, robot: Robot, threads: int, count: int) -> None:
+        self.model, self.frame_skip, self.robot = model, frame_skip, robot
         self.dt = self.model.opt.timestep * self.frame_skip
         self.batch = Batch(self.model, count, min(threads, count), self.persistent)
         self.qpos, self.qvel, self.ctrl = (self.batch.bind(name) for name in ("qpos", "qvel", "ctrl"))
@@ -70,21 +68,24 @@ class MujocoEngine:
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         self.batch.reset(slots, stage=mujoco.mjtStage.mjSTAGE_NONE.value)
-        noise, model = self.robot.reset_noise, self.model
         for slot, seed in zip(slots, seeds, strict=True):
-            rng = np.random.default_rng(seed)
-            self.qpos[slot] += rng.uniform(-noise, noise, model.nq)
-            gaussian = self.robot.gaussian_velocity
-            self.qvel[slot] = (
-                noise * rng.standard_normal(model.nv) if gaussian else rng.uniform(-noise, noise, model.nv)
-            )
+            self._start(slot, np.random.default_rng(seed))
         self.batch.forward(slots)
         return self._observe()[slots]
 
-    def step(self, actions: np.ndarray) -> Outcome:
-        before = self._distance()
+    def _start(self, slot: int, rng: np.random.Generator) -> None:
+        noise, model = self.robot.reset_noise, self.model
+        self.qpos[slot] += rng.uniform(-noise, noise, model.nq)
+        gaussian = self.robot.gaussian_velocity
+        self.qvel[slot] = noise * rng.standard_normal(model.nv) if gaussian else rng.uniform(-noise, noise, model.nv)
+
+    def _advance(self, actions: np.ndarray) -> None:
         self.ctrl[:] = actions
         self.batch.step(nstep=self.frame_skip)
+
+    def step(self, actions: np.ndarray) -> Outcome:
+        before = self._distance()
+        self._advance(actions)
         reward = (self._distance() - before) / self.dt - self._costs(actions)
         if self.robot.stands is None:
             return Outcome(self._observe(), reward, self.never, self.never)
@@ -112,8 +113,8 @@ class AntEngine(MujocoEngine):
     persistent = True
     CONTACT_COST = 5e-4
 
-    def __init__(self, env_id: str, threads: int, count: int) -> None:
-        super().__init__(env_id, threads, count)
+    def __init__(self, model: mujoco.MjModel, frame_skip: int, robot: Robot, threads: int, count: int) -> None:
+        super().__init__(model, frame_skip, robot, threads, count)
         self.xpos, self.scratch = self.batch.bind("xpos"), mujoco.MjData(self.model)
         self.forces = np.zeros((count, self.model.nbody, 6))
 
@@ -136,12 +137,31 @@ class AntEngine(MujocoEngine):
         return np.concatenate([super()._observe(), forces], axis=1, dtype=np.float32)
 
 
+def running_reward(model: mujoco.MjModel, robot: Robot) -> Reward:
+    """The reward without its constant. The speed after a step stands in for the unobserved mean over it."""
+    speed, forces = model.nq - robot.hidden_positions, model.nq + model.nv - robot.hidden_positions
+
+    def reward(obs: np.ndarray, actions: np.ndarray, next_obs: np.ndarray) -> np.ndarray:
+        contact = AntEngine.CONTACT_COST * np.square(next_obs[:, forces:]).sum(axis=1)
+        return next_obs[:, speed] - robot.control_cost * np.vecdot(actions, actions) - contact
+
+    return reward
+
+
 def mujoco_task(settings: MujocoEnv, threads: int) -> Task:
     if settings.id not in ROBOTS:
         raise unknown("batched robot (for others use env=gym)", settings.id, ROBOTS)
     robot = ROBOTS[settings.id]
     task = gym_task(GymEnv(id=settings.id, kwargs=settings.kwargs, terminates=robot.stands is not None))
+    task = replace(task, body=settings.id)
     if settings.kwargs:  # only gymnasium knows what they change
         return task
+    with gym.make(settings.id) as env:
+        model, frame_skip = env.get_wrapper_attr("model"), env.get_wrapper_attr("frame_skip")
     engine = AntEngine if settings.id == "Ant-v5" else MujocoEngine
-    return replace(task, heights=robot.heights, make_engine=partial(engine, settings.id, threads))
+    return replace(
+        task,
+        heights=robot.heights,
+        true_reward=running_reward(model, robot),
+        make_engine=partial(engine, model, frame_skip, robot, threads),
+    )

@@ -26,6 +26,11 @@ class Simulator:
         self.history: deque[np.ndarray] = deque(maxlen=self.horizon)
         self.obs = self.engine.reset(np.arange(count), self.seeds)
 
+    @property
+    def lost_life(self) -> np.ndarray | bool:
+        """Where the last step should count as a termination in training, although the game goes on."""
+        return getattr(self.engine, "lost_life", False)
+
     def stagger(self) -> None:
         """Cut the first episodes at spread times, so that every rollout sees early and late steps alike."""
         count = len(self.limits)
@@ -47,12 +52,16 @@ class Simulator:
         return Outcome(next_obs, reward, terminated, ended & ~terminated)
 
     def state(self) -> State:
+        if not getattr(self.engine, "replayable", True):
+            return {"next_seed": self.next_seed}
         recent = list(self.history)[len(self.history) - self.ages.max() :]
         arrays = {"seeds": self.seeds, "ages": self.ages, "limits": self.limits, "actions": np.array(recent)}
         return {"next_seed": self.next_seed, **arrays}
 
     def restore(self, state: State) -> None:
         self.next_seed = state["next_seed"]
+        if "actions" not in state or not getattr(self.engine, "replayable", True):
+            return  # new episodes take the place of those that were under way
         self.seeds, self.ages, self.limits = (state[name].copy() for name in ("seeds", "ages", "limits"))
         self.history = deque(state["actions"], maxlen=self.horizon)
         ended = np.zeros(len(self.ages), bool)

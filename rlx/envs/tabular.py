@@ -88,6 +88,9 @@ class TabularEngine:
 
 
 def tabular_task(name: str, mdp: TabularMdp, horizon: int) -> Task:
+    def true_reward(obs: np.ndarray, actions: np.ndarray, next_obs: np.ndarray) -> np.ndarray:
+        return mdp.features[obs] @ mdp.true_weights
+
     return Task(
         name=name,
         observation_space=spaces.Discrete(mdp.states),
@@ -96,6 +99,7 @@ def tabular_task(name: str, mdp: TabularMdp, horizon: int) -> Task:
         make_engine=partial(TabularEngine, mdp),
         terminates=mdp.sink is not None,
         mdp=mdp,
+        true_reward=None if mdp.true_weights is None else true_reward,
     )
 
 

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 from gymnasium import spaces
 
+from rlx.core.protocols import Reward
+
 if TYPE_CHECKING:
     from rlx.envs.tabular import TabularMdp
 
@@ -44,9 +46,13 @@ class Task:
     converted_from: tuple[spaces.Space, spaces.Space] | None = None
     """The environment's own observation and action spaces, where rlx may have converted them."""
     mdp: "TabularMdp | None" = None
+    body: str | None = None
+    """Tasks with one body observe the same things, whatever their dynamics. None where rlx cannot know."""
     game: str | None = None
     mask: tuple[tuple[int, ...], ...] | None = None
     """Where the score or the lives show: first and last row, and optionally first and last column."""
+    true_reward: Reward | None = None
+    """The reward as a function of any three arrays, where it can be written so. Only reports may call it."""
     heights: tuple[float, float] | None = None
     """Where a robot's first observed value mostly lies, which tells apart robots whose data have one shape."""
     parallel_episodes: int = 32

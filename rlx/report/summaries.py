@@ -10,6 +10,7 @@ COLUMNS = {
     "lower_bound": "lower bound",
     "bound_error": "+/- MC error",
     "prob_beats_best_demo": "P(beats best)",
+    "learned_return": "learned return",
     "return_mean": "true return",
     "policy_loss": "policy loss",
     "length_mean": "length",
@@ -32,10 +33,14 @@ def train(result: Result) -> list[str]:
     if "return_mean" in result:
         spread = f"{number(result['return_mean'])} +/- {number(result['return_std'])}"
         lines.append(f"True return       {spread} over {result['episodes']} fresh episodes")
+    if "learned_return" in result:
+        lines.append(f"Learned return    {number(result['learned_return'])}")
+    if "best_demo_return" in result:
+        lines.append(f"Best demo         {number(result['best_demo_return'])}")
     if "normalized_score" in result:
         ends = f"random {number(result['random_return'])} is 0, demonstrations {number(result['demo_return'])} are 1"
         lines.append(f"Normalised score  {result['normalized_score']:.2f} ({ends})")
-    if "features" in result:
+    if "features" in result and result["algo"] not in ("trex", "drex"):
         lines.append(f"Features          {result['features']} for each of {result['demonstrations']:,} demonstrations")
     if result.get("ranking"):
         lines.append(f"Ranking           {result['ranking']}")
@@ -77,6 +82,11 @@ def evaluate(result: Result) -> list[str]:
         if row.get("episodes_cut"):
             cut = f"{row['episodes_cut']} of {row['episodes']} episodes did not end, and were cut at the time limit"
             notes.append(f"{printable(row['name'])}: {cut}.")
+    if "return_correlation" in result:
+        over = f"over {result['compared_policies']} policies"
+        notes.append(f"Correlation of learned and true returns: {result['return_correlation']:.2f} {over}.")
+    if "epic_distance" in result:
+        notes.append(f"EPIC distance from the true reward: {result['epic_distance']:.2f} (0 alike, 0.71 unrelated).")
     notes += [f"Plot: {result['plot']}"] if "plot" in result else []
     return [*lines, "", *notes] if notes else lines
 

@@ -15,7 +15,7 @@ from rlx.rl.moments import Moments
 
 SMOOTHING = 0.3
 """Added to both sides' shares of time. It holds this logit within +-1.5, as the gradient penalty holds the others.
-A sharper one would make falling so costly that a policy stands still rather than imitate."""
+Early on, a sharper one would make falling so costly that a policy stands still rather than imitate."""
 MEMORY_STEPS = 20_000
 
 
@@ -28,10 +28,10 @@ class AbsorbingState:
     def observe(self, terminated: np.ndarray, steps_left: np.ndarray) -> None:
         self.policy_padding.update(terminated * steps_left)
 
-    def logits(self) -> tuple[float, float]:
+    def logits(self, smoothing: float = SMOOTHING) -> tuple[float, float]:
         """The absorbing state's logit, and the offset for logits fitted on equal numbers of ordinary steps."""
         expert, policy = (float(each / (1 + each)) for each in (self.expert_padding, self.policy_padding.mean))
-        return _log_ratio(expert, policy), _log_ratio(1 - expert, 1 - policy)
+        return _log_ratio(expert, policy, smoothing), _log_ratio(1 - expert, 1 - policy, smoothing)
 
     def state(self) -> State:
         return self.policy_padding.state()
@@ -40,5 +40,5 @@ class AbsorbingState:
         self.policy_padding.restore(state)
 
 
-def _log_ratio(expert: float, policy: float) -> float:
-    return math.log((expert + SMOOTHING) / (policy + SMOOTHING))
+def _log_ratio(expert: float, policy: float, smoothing: float) -> float:
+    return math.log((expert + smoothing) / (policy + smoothing))

@@ -1,5 +1,7 @@
 """The loop that GAIL and AIRL share: roll out, fit the discriminator, relabel the rollout, improve the policy."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -8,12 +10,14 @@ from rlx.core.episodes import Episodes, Transitions
 from rlx.core.protocols import Metrics, State
 from rlx.core.seeding import stream
 from rlx.core.settings import Adversarial
-from rlx.rewards.absorbing import AbsorbingState
+from rlx.rewards.absorbing import SMOOTHING, AbsorbingState
 from rlx.rewards.discriminator import Batch, Discriminator
 from rlx.rl.adam import Adam
-from rlx.rl.networks import load_weights, seed_torch
+from rlx.rl.networks import seed_torch
 from rlx.rl.optimizer import PolicyOptimizer
 
+SHARPENING = (0.4, 0.65)
+"""The part of the policy's schedule over which the absorbing state's smoothing moves to its final value."""
 PIXEL_PENALTY_SHARE = 0.03
 """Pixels are not standardised and vary little, so the penalty that suits vectors would flatten their discriminator."""
 
@@ -31,7 +35,7 @@ def discriminator_loss(
         slopes = torch.autograd.grad(logits.sum(), inputs, create_graph=True)
         weight = gradient_penalty * (PIXEL_PENALTY_SHARE if discriminator.inputs.pixels else 1)
         loss = loss + weight / len(logits) * sum(slope.square().sum() for slope in slopes)
-    return loss, logits.detach()
+    return loss + discriminator.penalty(batch), logits.detach()
 
 
 class AdversarialLearner:
@@ -59,7 +63,9 @@ class AdversarialLearner:
         rollout, _ = self.optimizer.collect(rng)
         metrics = self._fit_discriminator(self.optimizer.experience(rollout), rng)
         self.absorbing.observe(rollout.transitions.terminated, rollout.steps_left)
-        absorbing_logit, offset = self.absorbing.logits()
+        sharpening = self.optimizer.settings.decay_steps * np.array(SHARPENING)
+        smoothing = float(np.interp(self.step, sharpening, [SMOOTHING, self.settings.final_smoothing]))
+        absorbing_logit, offset = self.absorbing.logits(smoothing)
 
         @torch.no_grad()
         def relabel(steps: Transitions) -> np.ndarray:
@@ -67,8 +73,10 @@ class AdversarialLearner:
             metrics["learned_reward"] = rewards.mean().item()
             return rewards.cpu().numpy()
 
-        updated = self.optimizer.update(rollout, relabel, self.discriminator.absorbing_reward(absorbing_logit))
+        absorbing_reward = self.discriminator.absorbing_reward(absorbing_logit)
+        updated = self.optimizer.update(rollout, relabel, absorbing_reward)
         self.step = self.optimizer.step
+        self.discriminator.end_round(self.step, offset - absorbing_reward)
         return metrics | updated
 
     def _fit_discriminator(self, policy_steps: Transitions, rng: np.random.Generator) -> Metrics:
@@ -108,18 +116,17 @@ class AdversarialLearner:
 
     def restore(self, state: State) -> None:
         self.optimizer.restore(state["optimizer"])
-        load_weights(self.discriminator, state["discriminator"])
+        self.discriminator.restore(state["discriminator"])
         self.adam.restore(state["adam"])
         self.absorbing.restore(state["absorbing"])
         self.step = self.optimizer.step
 
 
 def _stack(expert: Transitions, policy: Transitions) -> Transitions:
-    # Demonstrations without actions have an empty column for them, and then the discriminator reads none.
-    actions = np.concatenate([expert.actions, policy.actions]) if expert.actions.size else expert.actions
-    return Transitions(
-        np.concatenate([expert.obs, policy.obs]),
-        actions,
-        np.concatenate([expert.next_obs, policy.next_obs]),
-        np.concatenate([expert.terminated, policy.terminated]),
-    )
+    def join(first: np.ndarray, second: Any) -> Any:
+        if isinstance(second, Tensor):
+            return torch.cat([torch.as_tensor(first, device=second.device), second])
+        # Demonstrations without actions have an empty column for them, and then the discriminator reads none.
+        return np.concatenate([first, second]) if first.size else first
+
+    return Transitions(*map(join, vars(expert).values(), vars(policy).values()))

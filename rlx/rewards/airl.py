@@ -1,13 +1,19 @@
 """AIRL (Fu, Luo and Levine, 2018): a discriminator with a reward g inside it."""
 
+from copy import deepcopy
+
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from rlx.core.episodes import Transitions
+from rlx.core.protocols import State
 from rlx.core.settings import Airl
 from rlx.envs.task import Task
 from rlx.rewards.discriminator import Batch, Discriminator, ScalarNet
+from rlx.rewards.losses import sparsity_loss
+
+FIRST_KEPT = 1024
+MOST_AVERAGED, MOST_AVERAGED_ON_PIXELS = 64, 6
 
 
 class AirlDiscriminator(Discriminator):
@@ -18,6 +24,9 @@ class AirlDiscriminator(Discriminator):
         self.g = ScalarNet(self.inputs.shape, self.action_size, settings.hidden)
         self.h = ScalarNet(self.inputs.shape, 0, settings.hidden)
         self.gamma, self.temperature, self.paid = gamma, settings.temperature, settings.reward
+        self.sparsity = settings.sparsity if settings.state_only and self.inputs.is_vector else 0.0
+        self.past = nn.ModuleList()
+        """Copies of g, from steps that grow as the squares do."""
 
     def f(self, batch: Batch) -> Tensor:
         shaping = self.gamma * self.h(batch.next_obs) * ~batch.terminated - self.h(batch.obs)
@@ -31,8 +40,27 @@ class AirlDiscriminator(Discriminator):
             return self.g(batch.obs, batch.actions) + offset
         return (self.f(batch) if self.paid == "f" else self(batch, log_pi)) + offset
 
+    def penalty(self, batch: Batch) -> Tensor | float:
+        return self.sparsity * sparsity_loss(self.g, batch.obs.detach()) if self.sparsity else 0.0
+
+    @torch.no_grad()
+    def end_round(self, step: int, level: float) -> None:
+        if step >= FIRST_KEPT * (1 + len(self.past)) ** 2:
+            self.past.append(deepcopy(self.g).requires_grad_(False))
+            self.past[-1].get_parameter(f"head.{len(self.g.head) - 1}.bias")[0] += level
+
+    def restore(self, state: State) -> None:
+        count = len({name.split(".")[1] for name in state if name.startswith("past.")})
+        self.past = nn.ModuleList(deepcopy(self.g).requires_grad_(False) for _ in range(count))
+        super().restore(state)
+
     @torch.no_grad()
     def learned_reward(self, obs: np.ndarray, actions: np.ndarray, next_obs: np.ndarray) -> np.ndarray:
-        """g, the part that is meant to outlive the training dynamics."""
-        batch = self.encode(Transitions(obs, actions, next_obs, np.zeros(len(obs), bool)))
-        return self.g(batch.obs, batch.actions).cpu().numpy()
+        """The part that is meant to outlive the training dynamics: the mean of g over training.
+
+        The last g only tells a skilled policy from the demonstrator, and is flat or wrong where a new policy starts.
+        """
+        most = MOST_AVERAGED_ON_PIXELS if self.inputs.pixels else MOST_AVERAGED
+        members = list(self.past)[:: -(-len(self.past) // most) or 1] or [self.g]
+        inputs, encoded_actions = self.encode_step(obs, actions)
+        return torch.stack([g(inputs, encoded_actions) for g in members]).mean(dim=0).cpu().numpy()

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from rlx.core.episodes import Transitions
+from rlx.core.protocols import State
 from rlx.envs.task import Task
 from rlx.rl import networks
 
@@ -60,13 +62,16 @@ class Discriminator(nn.Module):
         self.action_inputs = networks.action_inputs(task.action_space)
         self.action_size = 0 if state_only else self.action_inputs.shape[0]
 
-    def encode(self, transitions: Transitions) -> Batch:
-        obs, actions, next_obs, terminated = (
-            torch.as_tensor(array, device=networks.device_of(self)) for array in vars(transitions).values()
-        )
-        encoded_actions = self.action_inputs(actions) if self.action_size else torch.zeros(0)
-        encoded_next = self.inputs(next_obs) if self.reads_next_obs else torch.zeros(0)
-        return Batch(self.inputs(obs), encoded_actions, encoded_next, terminated)
+    def encode_step(self, obs: np.ndarray, actions: np.ndarray) -> tuple[Tensor, Tensor]:
+        encoded_actions = self.action_inputs(self._tensor(actions)) if self.action_size else torch.zeros(0)
+        return self.inputs(self._tensor(obs)), encoded_actions
+
+    def encode(self, steps: Transitions) -> Batch:
+        next_obs = self.inputs(self._tensor(steps.next_obs)) if self.reads_next_obs else torch.zeros(0)
+        return Batch(*self.encode_step(steps.obs, steps.actions), next_obs, self._tensor(steps.terminated))
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.as_tensor(array, device=networks.device_of(self))
 
     def reward(self, batch: Batch, log_pi: Tensor, offset: float) -> Tensor:
         """What the policy is paid, once `offset` is added to the logit."""
@@ -75,3 +80,13 @@ class Discriminator(nn.Module):
     def absorbing_reward(self, logit: float) -> float:
         """The same, in the state that follows a termination."""
         return logit
+
+    def penalty(self, batch: Batch) -> Tensor | float:
+        """An algorithm's own addition to the loss."""
+        return 0.0
+
+    def end_round(self, step: int, level: float) -> None:
+        """`level` added to the reward would make the state that follows a termination worth 0."""
+
+    def restore(self, state: State) -> None:
+        networks.load_weights(self, state)

@@ -1,17 +1,12 @@
 """Bayesian REX's feature map phi(s): the mean of a variational encoder."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
-import numpy as np
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
 
-from rlx.core.errors import reading
-from rlx.envs.spaces import describe, rebuild
 from rlx.rl import networks
-from rlx.store.tensors import load_state, save_state
 
 CONVOLUTIONS = ((16, 7, 3), (32, 5, 2), (32, 3, 1), (16, 3, 1))
 HIDDEN = 128
@@ -33,17 +28,8 @@ class Encoder(nn.Module):
     def forward(self, obs: Tensor) -> Tensor:
         return self.mean(self.trunk(self.inputs(obs)))
 
-    @torch.inference_mode()
-    def features(self, obs: np.ndarray) -> np.ndarray:
-        return self(torch.as_tensor(obs, device=networks.device_of(self))).cpu().numpy()
-
-    def save(self, path: Path) -> None:
-        save_state(path, {"observations": describe(self.space), "features": self.size, "weights": self.state_dict()})
-
-    @classmethod
-    def load(cls, path: Path) -> "Encoder":
-        state = load_state(path)
-        with reading(path, "Is it an rlx encoder?"):
-            encoder = cls(rebuild(state["observations"]), state["features"])
-            networks.load_weights(encoder, state["weights"])
-        return encoder
+    @torch.no_grad()
+    def project(self, matrix: Tensor) -> None:
+        """Replace the features by `matrix` times them."""
+        self.mean.weight, self.mean.bias = (nn.Parameter(matrix @ part) for part in (self.mean.weight, self.mean.bias))
+        self.size = len(matrix)

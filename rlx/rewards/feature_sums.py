@@ -1,25 +1,29 @@
-"""Discounted sums of features over episodes: all that a linear reward needs to know about them."""
+"""Sums over episodes: of a learned reward, or of the features that are all that a linear reward needs."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from rlx.core.episodes import Episodes
+from rlx.core.protocols import Reward
 from rlx.envs.task import Outcome
 
 FeatureMap = Callable[[np.ndarray], np.ndarray]
 """phi: a batch of observations -> [batch, features]."""
 
-BATCH_VALUES = 2**22
+BATCH_VALUES, MOST_ROWS = 2**22, 8192
+
+
+def _batches(episodes: Episodes) -> Iterator[np.ndarray]:
+    size = int(np.clip(BATCH_VALUES // np.prod(episodes.observations.shape[1:]), 1, MOST_ROWS))
+    return (np.arange(start, min(start + size, episodes.steps)) for start in range(0, episodes.steps, size))
 
 
 def feature_sums(phi: FeatureMap, episodes: Episodes, gamma: float) -> np.ndarray:
     """One row per episode."""
-    batch = int(np.clip(BATCH_VALUES // np.prod(episodes.observations.shape[1:]), 1, 8192))
     sums = np.zeros((len(episodes), phi(episodes.observations[:1]).shape[1]))
-    for start in range(0, episodes.steps, batch):
-        rows = np.arange(start, min(start + batch, episodes.steps))
+    for rows in _batches(episodes):
         episode = episodes.episode_of(rows)
         discounted = phi(episodes.observations[rows]) * gamma ** (rows - episodes.offsets[episode])[:, None]
         present, firsts = np.unique(episode, return_index=True)
@@ -49,7 +53,7 @@ class FeatureWatcher:
             self.newest[number] = len(self.waiting)
             self.waiting.append(seen)
             self.weights.append(weight)
-        if len(self.waiting) >= min(8192, BATCH_VALUES / obs[0].size):
+        if len(self.waiting) >= min(MOST_ROWS, BATCH_VALUES / obs[0].size):
             self._flush()
 
     def _flush(self) -> None:
@@ -61,3 +65,35 @@ class FeatureWatcher:
         """The mean over the episodes seen."""
         self._flush()
         return np.asarray(self.total) / len(self.ages)
+
+
+class ReturnWatcher:
+    """Sums a learned reward while a policy plays, in batches."""
+
+    def __init__(self, reward: Reward) -> None:
+        self.reward, self.total, self.seen, self.values = reward, 0.0, set[int](), 0
+        self.waiting: list[tuple[np.ndarray, ...]] = []
+
+    def __call__(self, numbers: np.ndarray, obs: np.ndarray, actions: np.ndarray, outcome: Outcome) -> None:
+        self.seen.update(numbers.tolist())
+        self.waiting.append((obs, actions, outcome.next_obs))
+        self.values += obs.size
+        if self.values >= BATCH_VALUES or len(self.waiting) * len(obs) >= MOST_ROWS:
+            self._flush()
+
+    def _flush(self) -> None:
+        if self.waiting:
+            self.total += self.reward(*map(np.concatenate, zip(*self.waiting, strict=True))).sum(dtype=np.float64)
+        self.waiting, self.values = [], 0
+
+    def expectation(self) -> float:
+        """The mean over the episodes seen."""
+        self._flush()
+        return float(self.total / len(self.seen))
+
+
+def reward_sums(reward: Reward, episodes: Episodes) -> np.ndarray:
+    """Each recorded episode's learned return."""
+    batches = map(episodes.transitions, _batches(episodes))
+    rewards = np.concatenate([reward(steps.obs, steps.actions, steps.next_obs) for steps in batches])
+    return np.add.reduceat(rewards, episodes.offsets[:-1], dtype=np.float64)

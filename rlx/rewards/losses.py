@@ -1,5 +1,7 @@
 """The five losses that shape Bayesian REX's features. Each owns the small head that it needs."""
 
+from collections.abc import Callable
+
 import torch
 from gymnasium import spaces
 from torch import Tensor, nn
@@ -9,6 +11,8 @@ from rlx.rewards.encoder import HIDDEN, Encoder
 from rlx.rl import networks
 
 TEMPORAL_UNIT = 100
+SPARSITY_REACH = 1.0
+"""In SDs of the demonstrations."""
 
 
 class RankingLoss(nn.Module):
@@ -23,6 +27,17 @@ class RankingLoss(nn.Module):
         returns = phi.new_zeros(2 * pairs).index_add(0, snippet, weights * self.reward(phi).squeeze(1))
         margins = returns[0::2] - returns[1::2]
         return -functional.logsigmoid(margins).mean(), (margins > 0).float().mean()
+
+
+def sparsity_loss(reward: Callable[[Tensor], Tensor], inputs: Tensor) -> Tensor:
+    """The sum over inputs of the reward's root-mean-square slope along each, around the demonstrations.
+
+    A dozen episodes differ in many ways besides merit. This prefers the reward that reads the fewest values, and the
+    straightest line through them, which is the one that still points somewhere beyond the best episode.
+    """
+    nearby = (inputs + SPARSITY_REACH * torch.randn_like(inputs)).requires_grad_()
+    (slopes,) = torch.autograd.grad(reward(nearby).sum(), nearby, create_graph=True)
+    return (slopes.square().mean(dim=0) + 1e-10).sqrt().sum()
 
 
 class VaeLoss(nn.Module):

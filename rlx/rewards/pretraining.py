@@ -35,9 +35,13 @@ class PretrainingLearner:
         self.settings, self.seed = settings, seed
         self.starts = snippets.window_starts(episodes)
         self.weights = settings.loss_weights(has_actions=episodes.actions is not None)
+        if "ranking" in self.weights and encoder.inputs.is_vector and settings.sparsity:
+            self.weights["sparsity"] = settings.sparsity * settings.ranking
+        ranking = losses.RankingLoss(encoder.size)
+        self.reward_head = ranking.reward
         self.losses = nn.ModuleDict(
             {
-                "ranking_loss": losses.RankingLoss(encoder.size),
+                "ranking_loss": ranking,
                 "vae_loss": losses.VaeLoss(encoder),
                 "temporal_loss": losses.TemporalLoss(encoder.size),
                 "inverse_loss": losses.InverseDynamicsLoss(encoder.size, action_space),
@@ -81,10 +85,14 @@ class PretrainingLearner:
             self._tensor(drawn.weights),
             self.settings.pairs,
         )
-        return {"ranking": loss, "snippet_accuracy": accuracy}
+        terms = {"ranking": loss, "snippet_accuracy": accuracy}
+        if "sparsity" in self.weights:
+            reward = nn.Sequential(self.encoder.trunk, self.encoder.mean, self.reward_head)
+            terms["sparsity"] = losses.sparsity_loss(reward, inputs)
+        return terms
 
     def _self_supervised(self, rng: np.random.Generator) -> dict[str, Tensor]:
-        if set(self.weights) == {"ranking"}:
+        if set(self.weights) <= {"ranking", "sparsity"}:
             return {}
         rows, terms, actions = rng.choice(self.starts, self.settings.windows), {}, self.episodes.actions
         inputs = self.encoder.inputs(self._tensor(self.episodes.observations[rows]))

@@ -12,6 +12,10 @@ from rlx.rl.adam import Adam
 from rlx.rl.networks import device_of, load_weights
 
 UPDATES_PER_ROUND = 25
+QUICK_CLONING = Cloning(
+    name="bc", hidden=[64, 64], activation="SiLU", log_std=-1, batch=256, lr=2e-3, weight_decay=0.01
+)
+"""For a clone that is only a starting point."""
 
 
 class CloningLearner:
@@ -40,3 +44,13 @@ class CloningLearner:
         self.step = state["step"]
         load_weights(self.actor, state["weights"])
         self.adam.restore(state["adam"])
+
+
+def warm_start(actor: Actor, episodes: Episodes, updates: int, seed: int) -> None:
+    """Clone the actions, and keep the noise that the actor is to explore with."""
+    noise = None if actor.choices else actor.log_std.detach().clone()
+    learner = CloningLearner(actor, episodes, episodes.rows(), QUICK_CLONING, seed)
+    while learner.step < updates:
+        learner.advance()
+    if noise is not None:
+        actor.log_std.detach().copy_(noise)

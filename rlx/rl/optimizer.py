@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,6 +18,8 @@ from rlx.rl.actor import Actor
 from rlx.rl.networks import load_weights
 
 EPISODES_BEFORE_GROWTH = 50
+PIXEL_BATCH = (128, 4096)
+"""On the CPU, and on a GPU."""
 
 Relabel = Callable[[Transitions], np.ndarray]
 """The current learned reward of a batch."""
@@ -24,7 +27,7 @@ Relabel = Callable[[Transitions], np.ndarray]
 
 @dataclass(frozen=True)
 class Rollout:
-    """Steps in time order, all environments' first steps first."""
+    """Steps in time order, all environments' first steps first. Pictures are uint8 tensors on the device."""
 
     transitions: Transitions
     raw_actions: np.ndarray
@@ -58,21 +61,42 @@ class PolicyOptimizer:
 
     def collect(self, rng: np.random.Generator) -> tuple[Rollout, np.ndarray]:
         """A rollout and, apart from it, its true rewards."""
-        self.simulator.limit, steps = self._episode_limit(), []
+        simulator, seen, steps = self.simulator, [], []
+        simulator.limit = self._episode_limit()
+        finals = [simulator.obs[:0]]
         for _ in range(self.settings.rollout):
-            obs, steps_left = self.simulator.obs, self.task.horizon - 1 - self.simulator.ages
-            raw = self.explore(obs, rng)
+            seen.append(self._keep(simulator.obs))
+            steps_left = self.task.horizon - 1 - simulator.ages
+            raw = self.explore(seen[-1], rng)
             actions = self.actor.to_actions(raw)
-            steps.append((obs, raw, actions, steps_left, *self.simulator.step(actions)))
-        obs, raw, actions, steps_left, next_obs, rewards, terminated, truncated = map(
-            np.concatenate, zip(*steps, strict=True)
-        )
-        self.step += len(obs)
-        return Rollout(Transitions(obs, actions, next_obs, terminated), raw, truncated, steps_left), rewards
+            next_obs, rewards, terminated, truncated = simulator.step(actions)
+            if simulator.obs is not next_obs:
+                finals.append(next_obs[terminated | truncated])
+            steps.append((raw, actions, steps_left, rewards, terminated, truncated, terminated | simulator.lost_life))
+        raw, actions, steps_left, rewards, over, truncated, terminated = map(np.concatenate, zip(*steps, strict=True))
+        # Each observation crosses to the device once. A step's next one is a row further on, unless its episode ended.
+        join: Any = torch.cat if self.actor.inputs.pixels else np.concatenate
+        count, frames = len(raw), join([*seen, self._keep(simulator.obs), self._keep(np.concatenate(finals))])
+        following, ended = np.arange(count) + self.settings.envs, over | truncated
+        following[ended] = count + self.settings.envs + np.arange(ended.sum())
+        self.step += count
+        transitions = Transitions(frames[:count], actions, frames[following], terminated)
+        return Rollout(transitions, raw, truncated & ~terminated, steps_left), rewards
+
+    def _keep(self, obs: np.ndarray) -> Any:
+        return self.tensor(obs) if self.actor.inputs.pixels else obs
 
     def experience(self, rollout: Rollout) -> Transitions:
         """The steps that the policy learns from, once this rollout is collected."""
         return rollout.transitions
+
+    def batches(self, count: int) -> list[slice]:
+        """Parts of `count` steps, each small enough that its pictures stay in the cache as floats."""
+        size = count if not self.actor.inputs.pixels else PIXEL_BATCH[self.device.type != "cpu"]
+        return [slice(start, start + size) for start in range(0, count, size)]
+
+    def relabel_all(self, steps: Transitions, relabel: Relabel) -> np.ndarray:
+        return np.concatenate([relabel(steps[rows]) for rows in self.batches(len(steps))])
 
     def update(self, rollout: Rollout, rewards: np.ndarray | Relabel, absorbing_reward: float = 0.0) -> Metrics:
         """Improve the policy. After a termination, `absorbing_reward` is paid for ever."""

@@ -112,7 +112,7 @@ class PpoOptimizer(PolicyOptimizer):
         return sb3
 
     def update(self, rollout: Rollout, rewards: np.ndarray | Relabel, absorbing_reward: float = 0.0) -> Metrics:
-        rewards = rewards(rollout.transitions) if callable(rewards) else rewards
+        rewards = self.relabel_all(rollout.transitions, rewards) if callable(rewards) else rewards
         gamma, terminated = self.settings.gamma, rollout.transitions.terminated
         self.reward_moments.update(rewards)
         # The absorbing state's reward shifts with the rest, so standardising leaves the best policy as it was.
@@ -130,7 +130,8 @@ class PpoOptimizer(PolicyOptimizer):
     def _fill_buffer(self, rollout: Rollout, rewards: np.ndarray) -> None:
         buffer, batch, envs = self.buffer, rollout.transitions, self.settings.envs
         obs, actions = self.tensor(batch.obs), self.tensor(rollout.raw_actions)
-        values, log_probs, _ = self.policy.evaluate_actions(obs, actions)
+        parts = [self.policy.evaluate_actions(obs[rows], actions[rows])[:2] for rows in self.batches(len(obs))]
+        values, log_probs = map(torch.cat, zip(*parts, strict=True))
         if rollout.truncated.any():
             # A time limit is not a termination: the episode would have gone on.
             beyond = self.policy.predict_values(self.tensor(batch.next_obs[rollout.truncated]))

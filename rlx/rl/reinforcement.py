@@ -1,19 +1,27 @@
-"""Plain reinforcement learning on the environment's own reward."""
+"""Plain reinforcement learning, on the environment's own reward or on a learned one that stays fixed."""
 
-from rlx.core.protocols import Metrics, State
+import numpy as np
+import torch
+
+from rlx.core.protocols import Metrics, Reward, State
 from rlx.core.seeding import stream
 from rlx.rl.moments import Moments
 from rlx.rl.networks import SPREAD_FLOOR, seed_torch
 from rlx.rl.optimizer import PolicyOptimizer
 
 OBSERVATION_MEMORY = 10_000
+CURIOUS_SHARE = 0.5
+"""The bonus for novelty falls to nothing over this share of the learning rate's schedule."""
+LANDMARKS, NEIGHBOUR = 256, 8
 
 
 class ReinforcementLearner:
-    def __init__(self, optimizer: PolicyOptimizer, seed: int, adapt_inputs: bool) -> None:
+    def __init__(
+        self, optimizer: PolicyOptimizer, seed: int, adapt_inputs: bool, reward: Reward | None, novelty: float
+    ) -> None:
         """With `adapt_inputs`, the policy's normaliser follows the observations that it meets."""
-        self.optimizer, self.actor, self.seed = optimizer, optimizer.actor, seed
-        self.adapt_inputs = adapt_inputs and self.actor.inputs.is_vector
+        self.optimizer, self.actor, self.seed, self.reward = optimizer, optimizer.actor, seed, reward
+        self.adapt_inputs, self.novelty = adapt_inputs and self.actor.inputs.is_vector, novelty
         self.moments = Moments(OBSERVATION_MEMORY)
         self.step = 0
 
@@ -21,12 +29,27 @@ class ReinforcementLearner:
         rng = stream(self.seed, "round", self.step)
         seed_torch(rng)
         rollout, rewards = self.optimizer.collect(rng)
-        metrics = self.optimizer.update(rollout, rewards)
+        steps, metrics = rollout.transitions, {}
+        if reward := self.reward:
+            rewards = self.optimizer.relabel_all(steps, lambda part: reward(part.obs, part.actions, part.next_obs))
+            metrics["learned_reward"] = float(rewards.mean())
+        curiosity = self.novelty * (1 - self.step / (CURIOUS_SHARE * self.optimizer.settings.decay_steps))
+        if curiosity > 0:
+            rewards = rewards + curiosity * rewards.std() * self._rarity(steps.next_obs, rng)
+        metrics |= self.optimizer.update(rollout, rewards)
         if self.adapt_inputs:
-            self.moments.update(rollout.transitions.obs)
+            self.moments.update(steps.obs)
             self.actor.inputs.standardize(self.moments.mean, self.moments.spread + SPREAD_FLOOR)
         self.step = self.optimizer.step
         return metrics
+
+    @torch.no_grad()
+    def _rarity(self, obs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """The centred log distance to a near neighbour in the rollout. Paying it spreads the policy over the states."""
+        points = self.actor.inputs(self.optimizer.tensor(obs)).flatten(1)
+        distances = torch.cdist(points, points[rng.integers(len(points), size=LANDMARKS)])
+        rarity = (distances.kthvalue(NEIGHBOUR).values + SPREAD_FLOOR).log()
+        return (rarity - rarity.mean()).cpu().numpy()
 
     def state(self) -> State:
         return {"optimizer": self.optimizer.state(), "moments": self.moments.state()}

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from rlx.core.episodes import Demonstrations
 from rlx.core.errors import InputError
 from rlx.core.protocols import Policy
@@ -17,7 +15,7 @@ from rlx.stages import identity
 from rlx.stages.finding import find_run, open_run
 from rlx.stages.inputs import BUILT_IN_POLICIES, demonstrations_for, load_policy, required_policy_file
 from rlx.stages.job import Job
-from rlx.stages.saved_run import SavedRun
+from rlx.stages.saved_run import SavedRun, spread_snapshots
 
 EPISODES = 10
 
@@ -60,13 +58,12 @@ def _policies(job: Job, task: Task, source: str) -> list[Policy]:
     count = job.options.checkpoints
     if not count:
         return [load_policy(source if source in BUILT_IN_POLICIES else required_policy_file(source), task, job)]
-    snapshots = sorted(Path(source).glob("checkpoints/policy_*.safetensors"))
+    snapshots = spread_snapshots(Path(source), count)
     if len(snapshots) < count:
         raise InputError(
             f"checkpoints={count}, but {source} has {len(snapshots)} saved policies. Name a run, or lower it."
         )
-    chosen = np.linspace(len(snapshots) - 1, 0, count).round().astype(int)[::-1]
-    return [load_policy(snapshots[index], task, job) for index in chosen]
+    return [load_policy(path, task, job) for path in snapshots]
 
 
 def _record(job: Job, task: Task, policies: list[Policy], out: Path) -> Demonstrations:

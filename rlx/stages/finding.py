@@ -1,14 +1,15 @@
 """How a command finds the run that it continues or builds on, and takes over that run's settings."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rlx.core.errors import InputError
 from rlx.stages import identity
-from rlx.stages.job import CHOSEN, Job, options_of
+from rlx.stages.job import CHOSEN, Job, compose, options_of
 from rlx.stages.saved_run import SavedRun, check_env_module
 from rlx.stages.schemas import FILE_KEYS
-from rlx.stages.words import for_hydra, value_of
+from rlx.stages.words import for_hydra, key_of, value_of
 from rlx.store.folders import StageFolder
 
 LATER_KEYS = ("mcmc", "policies", "policy_features", "posterior", "delta", "episodes", "out", "policy", "checkpoints")
@@ -17,7 +18,7 @@ LATER_KEYS = ("mcmc", "policies", "policy_features", "posterior", "delta", "epis
 def implied_words(words: Sequence[str], config_dir: Path | None) -> list[str]:
     """Words that a named run folder or posterior makes needless to type, but that Hydra needs to compose the rest."""
     implied, run = [], value_of(words, "run")
-    if not run and (posterior := value_of(words, "posterior")):
+    if not run and not value_of(words, "reward") and (posterior := value_of(words, "posterior")):
         owner = next((each.parent for each in Path(posterior).parents if each.name == "mcmc"), None)
         if owner and (owner / "manifest.json").is_file():
             run = str(owner)
@@ -32,6 +33,17 @@ def implied_words(words: Sequence[str], config_dir: Path | None) -> list[str]:
     return implied
 
 
+def make_job(command: str, words: Sequence[str], config_dir: Path | None) -> Job:
+    implied = implied_words(words, config_dir)
+    job = compose(command, [*implied, *words], config_dir)
+    return replace(job, words=tuple(word for word in job.words if word not in implied or key_of(word) == "run"))
+
+
+def later_keys(job: Job) -> list[str]:
+    """The keys to leave out of the command that trains the job's run."""
+    return [key for key in LATER_KEYS if key != "posterior" or not job.options.reward]
+
+
 def adopt(job: Job, folder: StageFolder) -> Job:
     """The job with the folder's training settings. What was typed must agree with them."""
     from rlx.stages.inputs import input_digests
@@ -43,8 +55,8 @@ def adopt(job: Job, folder: StageFolder) -> Job:
     typed = {key: own[key] for each in job.typed if (key := ".".join(each.split(".")[:2])) in own}
     saved = {key: value for key, value in manifest["settings"].items() if key != "steps" or key not in job.typed}
     if job.command != "train":
-        # In a later stage these two are the stage's own: its randomness, and preferences that add to the run's.
-        for key in ("seed", "preferences"):
+        # In a later stage these are the stage's own: its randomness, and evidence that adds to the run's.
+        for key in ("seed", "preferences", "posterior"):
             if key in job.typed:
                 typed.pop(key, None)
                 saved.pop(key, None)
@@ -57,8 +69,8 @@ def adopt(job: Job, folder: StageFolder) -> Job:
 def find_run(job: Job) -> tuple[Job, StageFolder]:
     """The folder that `rlx train` makes from the same words, whether or not it is there yet."""
     folder = StageFolder(identity.run_folder(job))
-    if job.options.preferences and not job.options.run and folder.manifest() is None:
-        folder = StageFolder(identity.run_folder(job.with_values({"preferences": None})))
+    if (job.options.preferences or job.options.posterior) and not job.options.run and folder.manifest() is None:
+        folder = StageFolder(identity.run_folder(job.with_values({"preferences": None, "posterior": None})))
     if job.algo is None and folder.manifest() is None:
         raise InputError(f"{folder.path} is not a run folder: it has no manifest.json. Check run=.")
     return adopt(job, folder), folder
@@ -67,7 +79,7 @@ def find_run(job: Job) -> tuple[Job, StageFolder]:
 def open_run(job: Job, folder: StageFolder) -> SavedRun:
     manifest = folder.manifest()
     trained_on_them = manifest is not None and "preferences" in manifest["inputs"]
-    retrain = job.as_command("train", without=LATER_KEYS if trained_on_them else (*LATER_KEYS, "preferences"))
+    retrain = job.as_command("train", without=later_keys(job) + ([] if trained_on_them else ["preferences"]))
     if manifest is None:
         raise InputError(f"there is no run in {folder.path} yet. Make it with: {retrain}")
     return SavedRun(folder.path, job.threads, job.options.device, retrain)

@@ -20,7 +20,7 @@ LONGEST_NAME = 80
 
 def learns_features(job: Job) -> bool:
     known = job.options.features or isinstance(job.env, settings.TabularEnv)
-    return isinstance(job.algo, settings.Brex) and not known
+    return isinstance(job.algo, settings.Trex) or (isinstance(job.algo, settings.Brex) and not known)
 
 
 def training_settings(job: Job) -> dict[str, Any]:
@@ -33,6 +33,8 @@ def training_settings(job: Job) -> dict[str, Any]:
         keys.append("preferences")
     if name in ("gail", "airl", "rl", "bc"):
         keys.append("init")
+    if name == "rl":
+        keys += ["reward", *(["reward_estimate", "posterior", "preferences"] if job.options.reward else [])]
     if job.options.features:
         groups, keys = ["algo"], ["features"]
     elif name != "rl":
@@ -52,9 +54,16 @@ def label(differences: dict[str, Any]) -> str:
         for key, value in sorted(differences.items())
     }
     whole = ",".join(f"{key}={value}" for key, value in differences.items())
-    short = ",".join(f"{key}={Path(v).name if key in FILE_KEYS and v else v}" for key, v in differences.items())
+    short = ",".join(f"{key}={_short(key, value)}" for key, value in differences.items())
     name = re.sub(r"[^A-Za-z0-9.=,+-]+", "_", short)[:LONGEST_NAME]
     return (name if name == whole else f"{name}-{digest_values(whole)[:6]}") or "default"
+
+
+def _short(key: str, value: Any) -> Any:
+    if key not in FILE_KEYS or not value:
+        return value
+    path = Path(value)
+    return {"reward": "_".join(path.parts[-2:]), "posterior": path.parent.name}.get(key, path.name)
 
 
 def require(job: Job, group: str) -> None:
@@ -77,6 +86,8 @@ def run_folder(job: Job) -> Path:
         changed = {key: value for key, value in changed.items() if value != defaults.get(key)}
     else:
         changed = {}
+    if changed.get("reward"):  # so that seeds which each use their own reward still share a setting
+        changed["reward"] = changed["reward"].rstrip("/").removesuffix(f"/seed_{job.options.seed}")
     changed |= {
         group: own[group] for group, usual in (("rl", "ppo"), ("pretrain", "all")) if own.get(group, usual) != usual
     }
@@ -103,5 +114,5 @@ def check_same(folder: StageFolder, own: dict[str, Any], inputs: dict[str, str])
         raise InputError(f"{folder.path} was made with other settings: {', '.join(differing[:3])}. {cure}")
     for key, digest in inputs.items():
         if saved["inputs"].get(key) != digest:
-            source = own.get(key) or f"the bundled {key}"
+            source = own.get(key) or ("the bundled set" if key == "demos" else f"the {key}")
             raise InputError(f"{source} has changed since {folder.path} was made from it. {cure}")

@@ -7,6 +7,7 @@ from rlx.core.episodes import Demonstrations
 from rlx.core.errors import InputError
 from rlx.core.limits import check_file
 from rlx.core.protocols import Policy
+from rlx.core.settings import Ranking
 from rlx.stages.job import Job
 from rlx.stages.saved_run import SavedRun
 from rlx.stages.schemas import FILE_KEYS
@@ -20,9 +21,10 @@ BUILT_IN_POLICIES = ("noop", "random")
 
 
 def input_digests(settings: dict[str, Any]) -> dict[str, str]:
+    """A reward and its posterior are left to `RewardSource`, which knows their files."""
     digests = {}
     for key in FILE_KEYS:
-        if not settings.get(key):
+        if not settings.get(key) or key in ("reward", "posterior"):
             continue
         path = Path(settings[key])
         if key == "demos":
@@ -44,7 +46,7 @@ def demonstrations_path(job: Job, task: "Task | None") -> Path | None:
 
     if job.options.demos:
         return locate(job.options.demos)
-    return bundled(task) if task and not getattr(job.env, "kwargs", None) else None
+    return bundled(task, isinstance(job.algo, Ranking)) if task and not getattr(job.env, "kwargs", None) else None
 
 
 def demonstrations_for(job: Job, task: "Task | None") -> Demonstrations:
@@ -56,7 +58,7 @@ def demonstrations_for(job: Job, task: "Task | None") -> Demonstrations:
     elif task and task.mdp:
         from rlx.demos.record import tabular_demonstrations
 
-        ranked = job.algo is not None and job.algo.name == "brex"
+        ranked = job.algo is not None and job.algo.name in ("brex", "trex")
         demonstrations = tabular_demonstrations(task, job.env, ranked, job.options.seed)
     else:
         which = f"rlx bundles no demonstrations for {task.name} as configured" if task else "there is nothing to read"

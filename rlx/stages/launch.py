@@ -20,8 +20,8 @@ from omegaconf import DictConfig
 from rlx.core.errors import InputError, RlxError
 from rlx.report import summaries
 from rlx.stages import train
-from rlx.stages.finding import implied_words
-from rlx.stages.job import CONF, Job, check_config_dir, compose, tuning_words
+from rlx.stages.finding import implied_words, make_job
+from rlx.stages.job import CONF, check_config_dir, tuning_words
 from rlx.stages.session import job_start
 from rlx.stages.words import for_hydra, key_of
 
@@ -78,12 +78,6 @@ def _hydra_job(command: str, config_dir: Path | None, implied: list[str]) -> Non
         # Hydra goes on with the other jobs and raises only the first failure, so each is reported as it happens.
         logging.getLogger("rlx").error(f"job {' '.join(words)} failed: {error}")
         raise
-
-
-def make_job(command: str, words: Sequence[str], config_dir: Path | None) -> Job:
-    implied = implied_words(words, config_dir)
-    job = compose(command, [*implied, *words], config_dir)
-    return replace(job, words=tuple(word for word in job.words if word not in implied or key_of(word) == "run"))
 
 
 def run_job(command: str, words: Sequence[str], config_dir: Path | None) -> None:

@@ -7,17 +7,17 @@ from pathlib import Path
 
 import numpy as np
 
-from rlx.bayes.posterior import Posterior
 from rlx.core.episodes import Demonstrations
 from rlx.core.errors import InputError
 from rlx.core.protocols import Policy
 from rlx.core.seeding import derive_seed
 from rlx.envs.task import Task
-from rlx.rewards.feature_sums import FeatureMap, FeatureWatcher, feature_sums
+from rlx.rewards.feature_sums import FeatureMap, FeatureWatcher, ReturnWatcher, feature_sums, reward_sums
 from rlx.rl.rollouts import RandomPolicy, play
 from rlx.stages.inputs import BUILT_IN_POLICIES, load_policy, policy_digest, policy_file
 from rlx.stages.job import Job
-from rlx.stages.saved_run import CHOICES, SavedRun
+from rlx.stages.reward_source import RewardSource
+from rlx.stages.saved_run import CHOICES
 from rlx.store.feature_cache import Measured
 from rlx.store.files import digest_path
 from rlx.store.tensors import load_state
@@ -39,9 +39,19 @@ class Candidate:
 
 
 class Measurer:
-    def __init__(self, job: Job, task: Task, run: SavedRun | None, posterior: Posterior | None) -> None:
-        self.job, self.task, self.run, self.posterior = job, task, run, posterior
-        self.exact = posterior is not None and task.mdp is not None
+    def __init__(self, job: Job, task: Task, source: RewardSource | None) -> None:
+        self.job, self.task, self.source = job, task, source
+        self.run = source.run if source else None
+        self.posterior = source.posterior if source else None
+        self.exact = self.posterior is not None and task.mdp is not None
+        # Features are the same under every posterior, so only the reward's own digest keys a measurement.
+        self.key = [source.digests["reward"]] if source else []
+
+    def learned_return(self, measured: Measured) -> float | None:
+        """Under the posterior mean, where there is a posterior."""
+        if self.posterior and measured.features is not None:
+            return float(self.posterior.mean @ measured.features)
+        return measured.learned_return
 
     def candidate(self, name: str, file: Path | None = None) -> Candidate:
         """Check what a name refers to now, and leave the work for later."""
@@ -55,12 +65,12 @@ class Measurer:
         if self.exact:
             return Candidate(name, digest, lambda: self._solve(name, self._table(policy)), slow=False)
         options = self.job.options
-        return Candidate(name, [digest, options.episodes, options.seed], lambda: self._play(name, policy))
+        return Candidate(name, [digest, options.episodes, options.seed, *self.key], lambda: self._play(name, policy))
 
     @cached_property
     def _phi(self) -> FeatureMap:
         assert self.run is not None and self.posterior is not None
-        return np.eye(len(self.posterior.mean)).__getitem__ if self.posterior.per_state else self.run.phi
+        return np.eye(len(self.posterior.mean)).__getitem__ if self.posterior.per_state else self.run.phi(self.task.mdp)
 
     @property
     def _gamma(self) -> float:
@@ -69,16 +79,19 @@ class Measurer:
 
     def _play(self, name: str, policy: Policy) -> Measured:
         options, task = self.job.options, self.task
-        watchers = [FeatureWatcher(self._phi, self._gamma)] if self.posterior else []
+        summed = FeatureWatcher(self._phi, self._gamma) if self.posterior else None
+        paid = ReturnWatcher(self.source.reward(task)) if self.source and not summed else None
+        watchers = [watcher for watcher in (summed, paid) if watcher]
         budget = ATARI_STEP_BUDGET if task.game and not options.episodes else np.inf
         seed = derive_seed(options.seed, "evaluation")
         scores = play(policy, task, options.episodes or EPISODES, seed, watchers=watchers, step_budget=budget)
         rewarded = task.mdp is None or task.mdp.true_weights is not None
         # Elsewhere the time limit is how a good episode ends.
         cut = int(np.sum(~scores.terminated)) if task.game else None
-        features = watchers[0].expectation() if watchers else None
         returned = float(scores.returns.mean()) if rewarded else None
-        return Measured(name, features, returned, float(scores.lengths.mean()), len(scores.lengths), cut)
+        features, learned = summed.expectation() if summed else None, paid.expectation() if paid else None
+        length = float(scores.lengths.mean())
+        return Measured(name, features, returned, length, len(scores.lengths), cut, learned_return=learned)
 
     def _recorded(self, name: str) -> Candidate:
         from rlx.demos.load import load_demonstrations, locate
@@ -92,14 +105,17 @@ class Measurer:
         def measure() -> Measured:
             return self.of_episodes(name, load_demonstrations(path, self.task, self.job.threads))
 
-        return Candidate(name, digest_path(path), measure, slow=not self.exact)
+        return Candidate(name, [digest_path(path), *self.key], measure, slow=not self.exact)
 
     def of_episodes(self, name: str, recorded: Demonstrations) -> Measured:
         episodes, returns = recorded.episodes, recorded.discounted_returns(self._gamma if self.exact else 1)
         features = feature_sums(self._phi, episodes, self._gamma).mean(axis=0) if self.posterior else None
         cut = int(np.sum(episodes.lengths >= self.task.horizon)) if self.task.game else None
         returned = None if returns is None else float(returns.mean())
-        return Measured(name, features, returned, float(episodes.lengths.mean()), len(episodes), cut)
+        measured = Measured(name, features, returned, float(episodes.lengths.mean()), len(episodes), cut)
+        if self.source is None or self.posterior or (episodes.actions is None and self.source.reads_actions):
+            return measured
+        return replace(measured, learned_return=float(reward_sums(self.source.reward(self.task), episodes).mean()))
 
     def state_rewards(self, weights: np.ndarray) -> np.ndarray:
         assert self.task.mdp is not None and self.posterior is not None

@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from rlx.bayes.model import Model
-from rlx.bayes.posterior import Posterior
 from rlx.bayes.preferences import ranked_pairs, read_preferences
 from rlx.bayes.priors import make_prior
 from rlx.bayes.ranking import MOST_FEATURES, ranking_model
@@ -18,7 +17,7 @@ from rlx.core.errors import InputError
 from rlx.stages import identity, train
 from rlx.stages.finding import find_run, open_run
 from rlx.stages.job import Job
-from rlx.stages.saved_run import CHOICES, POSTERIOR, SavedRun
+from rlx.stages.saved_run import CHOICES, POSTERIOR, SavedRun, posterior_file
 from rlx.store.files import digest_path, digest_values
 from rlx.store.folders import StageFolder
 from rlx.store.tensors import load_state
@@ -150,18 +149,16 @@ def demonstrated_visits(run: SavedRun) -> np.ndarray:
     return feature_sums(np.eye(run.mdp.states).__getitem__, episodes, run.demonstrations.gamma)
 
 
-def find_posterior(job: Job, run: SavedRun) -> tuple[Path, Posterior]:
+def find_posterior(job: Job, run: SavedRun) -> Path:
     """The one named, or the one that the same words would make, or else the run's only one."""
     if job.options.posterior:
-        path = Path(job.options.posterior)
-        path = path / POSTERIOR if path.is_dir() else path
-        return path, run.posterior(path)
+        return posterior_file(Path(job.options.posterior))
     found, typed = run.posterior_files(), job.typed & {*sampling_settings(job), "preferences"} - {"seed"}
     if len(found) == 1 and not typed:
-        return found[0], run.posterior()
+        return found[0]
     folder = pose(job, run).folder()
     if folder.result():
-        return folder.path / POSTERIOR, run.posterior(folder.path / POSTERIOR)
+        return folder.path / POSTERIOR
     if typed or not found:
         command = job.as_command("mcmc", without=NOT_FOR_MCMC)
         raise InputError(f"{run.path} has no posterior for these settings yet. Sample it with: {command}")

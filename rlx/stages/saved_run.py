@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rlx.core import settings
+from rlx.core.episodes import Episodes
 from rlx.core.errors import InputError, NewerFormatError, reading
 from rlx.core.protocols import Reward
 from rlx.stages import schemas
@@ -18,13 +19,20 @@ from rlx.store.folders import StageFolder
 from rlx.store.tensors import load_state
 
 if TYPE_CHECKING:
+    import torch
+
     from rlx.bayes.posterior import Posterior
     from rlx.envs.tabular import TabularMdp
     from rlx.envs.task import Task
+    from rlx.rewards.ensemble import Ensemble
     from rlx.rewards.feature_sums import FeatureMap
 
 POLICY, DISCRIMINATOR, ENCODER = "policy.safetensors", "discriminator.safetensors", "encoder.safetensors"
 MDP, CHOICES, POSTERIOR = "mdp.safetensors", "demonstrations.safetensors", "posterior.npz"
+EXAMPLES = "examples.safetensors"
+
+BAYESIAN, RANKERS = ("brex", "birl"), ("trex", "drex")
+"""The algorithms that learn a reward and no policy: those with a posterior, and those without."""
 
 
 class SavedRun:
@@ -45,7 +53,15 @@ class SavedRun:
 
     @property
     def bayesian(self) -> bool:
-        return self.algo in ("brex", "birl")
+        return self.algo in BAYESIAN
+
+    @property
+    def has_policy(self) -> bool:
+        return self.algo not in (*BAYESIAN, *RANKERS)
+
+    @property
+    def has_reward(self) -> bool:
+        return self.algo == "airl" or not self.has_policy
 
     def file(self, name: str) -> Path:
         if not (self.path / name).is_file():
@@ -55,14 +71,16 @@ class SavedRun:
     def verify(self) -> None:
         """Refuse a run that lacks one of its files, or has a damaged or stale one."""
         learned = {"gail": [POLICY, DISCRIMINATOR], "airl": [POLICY, DISCRIMINATOR]}.get(self.algo, [POLICY])
-        if self.bayesian:
+        if not self.has_policy:
             learned = [ENCODER] if self.demonstrations.encoder else [CHOICES] if self.mdp else []
+            learned += [EXAMPLES] * bool(self.result.get("examples"))
         for name in learned + [MDP] * (self.mdp is not None):
             load_state(self.file(name))
 
     def policy_file(self) -> Path:
-        if self.bayesian:
-            raise InputError(f"{self.path} has no policy, since algo={self.algo} learns only a reward.")
+        if not self.has_policy:
+            cure = f"Train one with algo=rl {shlex.quote(f'reward={self.path}')}."
+            raise InputError(f"{self.path} has no policy, since algo={self.algo} learns only a reward. {cure}")
         return self.file(POLICY)
 
     @cached_property
@@ -100,16 +118,33 @@ class SavedRun:
             raise InputError(f"{path} is stale: {encoder} has changed. Make both again with: {self.retrain}")
         return cached
 
+    def examples(self) -> Episodes | None:
+        """The best demonstrations, where the run keeps them for a new policy to start from."""
+        if not self.result.get("examples"):
+            return None
+        state = load_state(self.file(EXAMPLES))
+        with reading(self.path / EXAMPLES):
+            return Episodes(**state)
+
+    def phi(self, mdp: "TabularMdp | None" = None) -> "FeatureMap":
+        """Known features are those of `mdp`, if one is given in place of the run's own."""
+        known = None if self.demonstrations.encoder else mdp or self.mdp
+        return known.features.__getitem__ if known else self._ensemble.features
+
     @cached_property
-    def phi(self) -> "FeatureMap":
-        if self.mdp:
-            return self.mdp.features.__getitem__
-        from rlx.rewards.encoder import Encoder
+    def _ensemble(self) -> "Ensemble":
+        from rlx.rewards.ensemble import Ensemble
+
+        device = self._torch_device()
+        return Ensemble.load(self.file(ENCODER)).to(device)
+
+    def _torch_device(self) -> "torch.device":
+        from rlx.envs.spaces import is_image
+
+        pixels = is_image(self.task.observation_space)  # its error is the clearer one for a run without an environment
         from rlx.rl.networks import use_torch
 
-        self.task  # noqa: B018 (its error is the clearer one for a run without an environment)
-        encoder = Encoder.load(self.file(ENCODER))
-        return encoder.to(use_torch(self.device, self.threads, encoder.inputs.pixels)).features
+        return use_torch(self.device, self.threads, pixels)
 
     def posterior_files(self) -> list[Path]:
         return sorted(path.with_name(POSTERIOR) for path in self.path.glob("mcmc/*/result.json"))
@@ -131,34 +166,50 @@ class SavedRun:
             if len(found) > 1:
                 raise self.several_posteriors()
             path = found[0]
-        posterior = Posterior.load(path / POSTERIOR if path.is_dir() else path)
+        posterior = Posterior.load(posterior_file(path))
         self.demonstrations  # noqa: B018 (a stale cache is the first thing to report)
         if posterior.features_digest != self.cache.digest():
             raise InputError(f"{path} was sampled from other features than {self.path} has now. Run: {resample}")
         return posterior
 
-    def reward(self, estimate: str = "mean", posterior: Path | None = None) -> Reward:
-        if self.algo == "airl":
-            return self._airl_reward()
-        if not self.bayesian:
+    def require_reward(self) -> None:
+        if not self.has_reward:
             why = "GAIL's discriminator only tells its own policy from the demonstrator" if self.algo == "gail" else ""
             raise InputError(f"{self.path} holds no reward: {why or f'algo={self.algo} learns none'}. Try algo=airl.")
-        sampled = self.posterior(posterior)
-        weights, phi = getattr(sampled, estimate), None if sampled.per_state else self.phi
 
-        def linear(obs: np.ndarray, actions: np.ndarray, next_obs: np.ndarray) -> np.ndarray:
-            return weights[obs] if phi is None else phi(obs) @ weights
+    def reward(self, estimate: str, posterior: "Posterior | None", mdp: "TabularMdp | None" = None) -> Reward:
+        """After a termination it is 0. A Bayesian run's is the `estimate` of `posterior`."""
+        self.require_reward()
+        if self.algo == "airl":
+            return self._airl_reward
+        if posterior is None:
+            members = self.phi()
+            return lambda obs, actions, next_obs: members(obs).mean(axis=1)
+        weights, phi = getattr(posterior, estimate), None if posterior.per_state else self.phi(mdp)
+        return lambda obs, actions, next_obs: weights[obs] if phi is None else phi(obs) @ weights
 
-        return linear
-
+    @cached_property
     def _airl_reward(self) -> Reward:
         from rlx.rewards.airl import AirlDiscriminator
-        from rlx.rl.networks import load_weights
 
         algo = settings.Airl(**schemas.group_of(self.settings, "algo"))
         discriminator = AirlDiscriminator(self.task, algo, self.settings["rl.gamma"])
-        load_weights(discriminator, load_state(self.file(DISCRIMINATOR)))
-        return discriminator.learned_reward
+        discriminator.restore(load_state(self.file(DISCRIMINATOR)))
+        return discriminator.to(self._torch_device()).learned_reward
+
+
+def posterior_file(path: Path) -> Path:
+    return path / POSTERIOR if path.is_dir() else path
+
+
+def snapshot_path(run: Path, step: int) -> Path:
+    return run / "checkpoints" / f"policy_{step:012d}.safetensors"
+
+
+def spread_snapshots(run: Path, count: int) -> list[Path]:
+    """At most `count` of the policies saved along the way, evenly spread, earliest first, and always the last."""
+    saved = sorted(run.glob("checkpoints/policy_*.safetensors"))
+    return [saved[round(index)] for index in np.linspace(len(saved) - 1, 0, min(count, len(saved)))[::-1]]
 
 
 def check_env_module(run: Path, saved: dict[str, Any]) -> None:

@@ -4,15 +4,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from rlx.core import settings
-from rlx.core.settings import within
+from rlx.core.settings import one_of, within
 
 ALGOS: dict[str, type] = {
     "airl": settings.Airl,
     "bc": settings.Cloning,
     "birl": settings.Birl,
     "brex": settings.Brex,
+    "drex": settings.Drex,
     "gail": settings.Gail,
-    "rl": settings.Algo,
+    "rl": settings.Reinforcement,
+    "trex": settings.Trex,
 }
 ENVS: dict[str, type] = {
     "atari": settings.AtariEnv,
@@ -21,6 +23,7 @@ ENVS: dict[str, type] = {
     "mujoco": settings.MujocoEnv,
     "random_mdp": settings.RandomMdp,
     "tabular": settings.FileMdp,
+    "transfer": settings.TransferEnv,
 }
 OPTIMIZERS: dict[str, type] = {"ppo": settings.Ppo, "sac": settings.Sac}
 SELECTED = {"algo": ("name", None, ALGOS), "env": ("kind", "gym", ENVS), "rl": ("name", None, OPTIMIZERS)}
@@ -30,7 +33,7 @@ GROUPS: dict[str, type] = {
     "mcmc": settings.Mcmc,
     "wandb": settings.Wandb,
 }
-FILE_KEYS = ("demos", "features", "preferences", "init", "env.file")
+FILE_KEYS = ("demos", "features", "preferences", "init", "env.file", "reward", "posterior")
 """Training inputs that are identified by their content, not their path."""
 
 
@@ -48,6 +51,8 @@ class Options:
     preferences: str | None
     features: str | None
     init: str | None
+    reward: str | None
+    reward_estimate: str = one_of("mean", "map")
     policies: list[str] | None
     policy_features: str | None
     posterior: str | None

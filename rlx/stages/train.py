@@ -7,10 +7,11 @@ from typing import Any
 from rlx.core import settings
 from rlx.core.errors import InputError, NewerFormatError
 from rlx.stages import identity
-from rlx.stages.finding import LATER_KEYS, adopt
+from rlx.stages.finding import adopt, later_keys
 from rlx.stages.inputs import demonstrations_path, input_digests
 from rlx.stages.job import Job
-from rlx.stages.saved_run import MDP, SavedRun
+from rlx.stages.reward_source import open_reward
+from rlx.stages.saved_run import BAYESIAN, MDP, RANKERS, SavedRun
 from rlx.stages.session import Session, open_session
 from rlx.store.files import digest_path
 from rlx.store.folders import StageFolder
@@ -30,7 +31,8 @@ def run(job: Job) -> dict[str, Any]:
 
 
 def next_command(job: Job, result: dict[str, Any]) -> str:
-    return job.as_command("mcmc" if "features" in result else "evaluate", without=[*LATER_KEYS, "steps"])
+    following = "mcmc" if result["algo"] in BAYESIAN else "evaluate"
+    return job.as_command(following, without=[*later_keys(job), "steps"])
 
 
 def check(job: Job) -> None:
@@ -46,8 +48,14 @@ def check(job: Job) -> None:
             f"algo=birl plans in a model of the environment, and env={job.values['env']} has none. "
             "Use algo=brex, which needs none, or choose env from: gridworld, random_mdp, tabular."
         )
-    if name == "brex" and options.demo_stride > 1:
-        raise InputError("algo=brex sums features over whole episodes, so it cannot use demo_stride. Leave it out.")
+    if isinstance(job.algo, settings.Ranking) and options.demo_stride > 1:
+        raise InputError(f"algo={name} sums over whole episodes, so it cannot use demo_stride. Leave it out.")
+    if name == "drex" and options.preferences:
+        raise InputError("algo=drex ranks by noise, so it cannot use preferences. Use algo=trex for those.")
+    if options.reward and name != "rl":
+        raise InputError(f"reward= gives algo=rl a learned reward to optimise, and algo={name} cannot use one.")
+    if options.reward and options.demos:
+        raise InputError("with reward=, the only demonstrations are those of that run. Leave out demos=.")
     if options.features and (options.demos or options.demo_episodes):
         raise InputError("features= takes the place of demonstrations. Leave out demos= and demo_episodes=.")
 
@@ -73,21 +81,31 @@ def train(job: Job, folder: StageFolder) -> dict[str, Any]:
         task = make_task(job.env, job.threads)
         if "demos" in own and not job.options.demos and (bundled := demonstrations_path(job, task)):
             inputs["demos"] = digest_path(bundled)
+    source = None
+    if task and job.options.reward:
+        source = open_reward(job, (folder.manifest() or {"inputs": {}})["inputs"].get("posterior"))
+        source.check_fits(task)
+        inputs |= source.digests
     identity.check_same(folder, own, inputs)
     if result := _finished(job, folder):
         return result
-    if job.algo.name in ("brex", "birl"):
-        from rlx.stages.train_features import prepare
+    if job.algo.name in (*BAYESIAN, *RANKERS):
+        from rlx.stages import train_features
+
+        work = train_features.prepare(job, task)
     else:
-        from rlx.stages.train_policy import prepare
-    work = prepare(job, task)
+        from rlx.stages import train_policy
+
+        assert task is not None
+        work = train_policy.prepare(job, task, source)
     with folder.locked():
         # Another process may have got here first.
         identity.check_same(folder, own, inputs)
         with open_session(job, folder, "train", own | {"steps": job.options.steps}, inputs, folder.path) as session:
             if task and task.mdp:
                 save_state(folder.path / MDP, task.mdp.state())
-            return session.finish({"run": str(folder.path), **work(session), "seconds": session.seconds})
+            result = {"run": str(folder.path), "algo": job.algo.name, **work(session)}
+            return session.finish(result | {"seconds": session.seconds})
 
 
 def _finished(job: Job, folder: StageFolder) -> dict[str, Any] | None:

@@ -1,24 +1,25 @@
 """`rlx train` for the algorithms that end with a policy."""
 
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from gymnasium.spaces import Box
 
 from rlx.core import settings
-from rlx.core.episodes import Demonstrations, Episodes
+from rlx.core.episodes import Episodes
 from rlx.core.errors import InputError
-from rlx.core.protocols import Metrics
+from rlx.core.protocols import Metrics, Reward
 from rlx.core.seeding import derive_seed, stream
-from rlx.envs.atari import require_mask
+from rlx.envs.atari import practice_task, require_mask
 from rlx.envs.spaces import is_image
 from rlx.envs.task import Task
-from rlx.rl.rollouts import RandomPolicy, play
+from rlx.rewards.feature_sums import reward_sums
 from rlx.stages.inputs import demonstrations_for, demonstrations_path, load_actor, required_policy_file
 from rlx.stages.job import Job
-from rlx.stages.saved_run import DISCRIMINATOR, POLICY
+from rlx.stages.reward_source import RewardSource
+from rlx.stages.saved_run import DISCRIMINATOR, POLICY, snapshot_path
+from rlx.stages.scoring import curve_point, final_scores, inherited_scale, normalized, scale_of
 from rlx.stages.session import Session
 from rlx.stages.train import Work, check_device
 from rlx.store.tensors import save_state
@@ -26,44 +27,52 @@ from rlx.store.tensors import save_state
 if TYPE_CHECKING:
     from rlx.rl.actor import Actor
 
-CURVE_EPISODES, FINAL_EPISODES = 5, 20
 
-
-def snapshot_path(run: Path, step: int) -> Path:
-    return run / "checkpoints" / f"policy_{step:012d}.safetensors"
-
-
-def prepare(job: Job, task: Task | None) -> Work:
-    assert task is not None
+def prepare(job: Job, task: Task, source: RewardSource | None) -> Work:
     name = job.algo.name
     if isinstance(job.algo, settings.Adversarial):
         require_mask(task)
     if name != "bc" and isinstance(job.rl, settings.Sac):
         _check_sac(job, task)
     unrewarded = task.mdp is not None and task.mdp.true_weights is None
-    if name == "rl" and unrewarded:
+    if name == "rl" and unrewarded and not source:
         raise InputError(f"{job.env.file} has no true_weights, so algo=rl has no reward to optimise.")
     # Plain RL learns nothing from demonstrations, but they still give its score a scale.
-    scale_only = name == "rl" and (task.game or not demonstrations_path(job, task))
-    demonstrations = None if scale_only else demonstrations_for(job, task)
+    unscaled = name == "rl" and (source or task.game or not demonstrations_path(job, task))
+    demonstrations = None if unscaled else demonstrations_for(job, task)
     episodes = None if name == "rl" or demonstrations is None else demonstrations.episodes
     rows = np.zeros(0, int) if episodes is None else _usable_rows(job, episodes)
     start = load_actor(required_policy_file(job.options.init), task) if job.options.init else None
     check_device(job)
+    reward = source.reward(task) if source else None
+    examples = source.run.examples() if source and job.algo.clone_steps and not start else None
 
     def work(session: Session) -> dict[str, Any]:
-        learner, seed, run = _make_learner(job, task, episodes, rows, start), job.options.seed, session.folder.path
+        seed, run = job.options.seed, session.folder.path
+        learner = _make_learner(job, task, episodes, rows, start, reward, examples)
+        if examples and not session.folder.checkpoint.exists():
+            from rlx.rl.cloning import warm_start
+
+            warm_start(learner.actor, examples, job.algo.clone_steps, seed)
 
         def evaluate() -> Metrics:
             learner.actor.save(snapshot_path(run, learner.step))
-            scores = play(learner.actor, task, CURVE_EPISODES, derive_seed(seed, "curve", learner.step))
-            return {"eval_return": scores.returns.mean(), "eval_length": scores.lengths.mean()}
+            return curve_point(learner.actor, task, reward, derive_seed(seed, "curve", learner.step))
 
         session.train(learner, evaluate)
         learner.actor.save(run / POLICY)
+        result = {"steps": learner.step}
         if hasattr(learner, "discriminator"):
             save_state(run / DISCRIMINATOR, learner.discriminator.state_dict())
-        return {"steps": learner.step} | ({} if unrewarded else _score(learner.actor, task, demonstrations, seed))
+        if name == "airl" and episodes:
+            result["demo_learned_return"] = reward_sums(learner.discriminator.learned_reward, episodes).mean()
+        if unrewarded:
+            return result
+        result |= final_scores(learner.actor, task, reward, seed)
+        demonstrated = scale_of(demonstrations, task) if demonstrations else {}
+        return result | normalized(
+            result["return_mean"], inherited_scale(source, job, task) if source else demonstrated, task
+        )
 
     return work
 
@@ -90,7 +99,15 @@ def _usable_rows(job: Job, episodes: Episodes) -> np.ndarray:
     return rows
 
 
-def _make_learner(job: Job, task: Task, episodes: Episodes | None, rows: np.ndarray, start: "Actor | None") -> Any:
+def _make_learner(
+    job: Job,
+    task: Task,
+    episodes: Episodes | None,
+    rows: np.ndarray,
+    start: "Actor | None",
+    reward: Reward | None,
+    examples: Episodes | None,
+) -> Any:
     from rlx.rewards.adversarial import AdversarialLearner
     from rlx.rewards.airl import AirlDiscriminator
     from rlx.rewards.gail import GailDiscriminator
@@ -110,33 +127,18 @@ def _make_learner(job: Job, task: Task, episodes: Episodes | None, rows: np.ndar
         start.make_trainable(shape.log_std)
     elif episodes:
         actor.inputs.fit(episodes, rows)
+    elif examples:
+        actor.inputs.fit(examples, examples.rows())
     actor.to(device)
     if isinstance(algo, settings.Cloning):
         assert episodes is not None
         return CloningLearner(actor, episodes, rows, algo, seed)
+    if task.game:
+        task = practice_task(task, job.threads, by_life=episodes is None, replayable=device.type == "cpu")
     optimizer = partial(SacOptimizer if isinstance(job.rl, settings.Sac) else PpoOptimizer, task, actor, job.rl, seed)
     if episodes is None:
-        return ReinforcementLearner(optimizer(device), seed, adapt_inputs=start is None)
+        return ReinforcementLearner(optimizer(device), seed, not (start or examples), reward, algo.novelty)
     airl = isinstance(algo, settings.Airl)
     discriminator = AirlDiscriminator(task, algo, job.rl.gamma) if airl else GailDiscriminator(task, algo)
     discriminator.inputs.fit(episodes, rows)
     return AdversarialLearner(optimizer(device), discriminator.to(device), episodes, rows, algo, seed)
-
-
-def _score(actor: "Actor", task: Task, demonstrations: Demonstrations | None, seed: int) -> dict[str, Any]:
-    returns = play(actor, task, FINAL_EPISODES, derive_seed(seed, "final")).returns
-    result = {"return_mean": returns.mean(), "return_std": returns.std(), "episodes": len(returns)}
-    if demonstrations is None:
-        return result
-    episodes, demonstrated = demonstrations.episodes, demonstrations.returns
-    # A recording that stops in mid-episode says little about the demonstrator's return.
-    whole = episodes.terminated | (episodes.lengths >= task.horizon)
-    counted = whole if whole.any() else slice(None)
-    result["demo_length"] = episodes.lengths[counted].mean()
-    if demonstrated is not None:
-        result["demo_return"] = demonstrated[counted].mean()
-        floor = play(RandomPolicy(task.action_space), task, FINAL_EPISODES, derive_seed(0, "random")).returns.mean()
-        if result["demo_return"] != floor:
-            score = (result["return_mean"] - floor) / (result["demo_return"] - floor)
-            result |= {"random_return": floor, "normalized_score": score}
-    return result

@@ -45,6 +45,8 @@ class Measured:
     """How many never ended, and were cut at the time limit."""
     policy_loss: float | None = None
     like_for_like: np.ndarray | None = None
+    learned_return: float | None = None
+    """Under a reward that has no posterior."""
 
 
 class FeatureCache:

@@ -1,0 +1,6 @@
+# @package _global_
+steps: 4000 # pairs of snippets, for each member; the pretrain keys say how they are drawn
+algo:
+  name: trex
+  features: 64
+  ensemble: null # 4 networks on vectors, 1 on images

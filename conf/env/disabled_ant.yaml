@@ -1,0 +1,2 @@
+kind: transfer
+id: DisabledAnt

@@ -1,0 +1,12 @@
+# @package _global_
+steps: 800000
+rl:
+  envs: 32
+  rollout: 64
+  epochs: 5
+  lr: 1.0e-3
+  final_lr: 5.0e-5
+  decay_steps: 800000
+  gamma: 0.97
+  entropy: 0.0
+  log_std: -0.5

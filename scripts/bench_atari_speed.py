@@ -1,0 +1,68 @@
+"""Steps per second of PPO on a learned pixel reward, beside plain SB3 and the bare emulator.
+
+usage: python scripts/bench_atari_speed.py [KEY=VALUE ...]
+"""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from harness import ENVIRONMENT, ROOT, fresh_folder, print_table, report_target, run_rlx
+
+from rlx.envs.atari import practice_task
+from rlx.envs.catalog import make_task
+from rlx.envs.simulator import Simulator
+from rlx.rl.actor import Actor
+from rlx.rl.networks import use_torch
+from rlx.rl.ppo import PpoOptimizer
+from rlx.rl.reinforcement import ReinforcementLearner
+from rlx.stages.job import compose
+from rlx.stages.saved_run import SavedRun
+
+THREADS = len(os.sched_getaffinity(0))
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+STEPS = 80_000 if DEVICE == "cuda" else 16_000
+
+
+def own_rates(run: Path, words: list[str]) -> tuple[float, float]:
+    """Of training and of the emulator alone. Like the peer's, they leave out the first rollout and evaluations."""
+    job, saved = compose("train", ["algo=rl", "env=breakout", *words]), SavedRun(run, THREADS, DEVICE)
+    task = practice_task(make_task(job.env, THREADS), THREADS, by_life=True, replayable=DEVICE == "cpu")
+    device = use_torch(DEVICE, THREADS, pixels=True)
+    optimizer = PpoOptimizer(task, Actor.untrained(task, [], "ReLU", 0), job.rl, 0, device)
+    learner = ReinforcementLearner(optimizer, 0, False, saved.reward("mean", saved.posterior()), 0)
+    learner.advance()
+    before, started = learner.step, time.monotonic()
+    while learner.step - before < STEPS:
+        learner.advance()
+    return (learner.step - before) / (time.monotonic() - started), emulator_rate(optimizer.simulator)
+
+
+def emulator_rate(simulator: Simulator) -> float:
+    actions, started = np.random.default_rng(0).integers(4, size=(200, len(simulator.obs))), time.monotonic()
+    for row in actions:
+        simulator.step(row)
+    return actions.size / (time.monotonic() - started)
+
+
+def main() -> None:
+    run = fresh_folder("atari_speed") / "brex"
+    run_rlx("train", "algo=brex", "env=breakout", "steps=64", f"run={run}")
+    run_rlx("mcmc", f"run={run}")
+    own, emulator = own_rates(run, sys.argv[1:])
+    command = [sys.executable, ROOT / "scripts/peers/sb3_atari.py", run, STEPS // 2, THREADS, DEVICE]
+    peer = float(subprocess.check_output(list(map(str, command)), env=ENVIRONMENT))
+    rates = [f"{rate:,.0f}" for rate in (own, peer, emulator)]
+    print_table(["device", "cores", "rlx", "plain SB3", "emulator alone"], [[DEVICE, THREADS, *rates]])
+    met = [report_target("times plain SB3", own / peer, 3 if DEVICE == "cuda" else 1.5)]
+    if DEVICE == "cuda" and THREADS >= 16:
+        met.append(report_target("steps per second", own, 10_000))
+    sys.exit(not all(met))
+
+
+if __name__ == "__main__":
+    main()
