@@ -6,6 +6,7 @@ defaults:
   - pretrain: all
   - env: null
   - optional tuned: ${algo}_${env}
+  - launcher: null # ready settings, which follow hydra/launcher
   - override hydra/job_logging: none
 
 seed: 0
@@ -54,7 +55,6 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: outputs/multirun/${now:%Y-%m-%d_%H-%M-%S_%f}
     subdir: .
   hydra_logging:
     handlers:

@@ -17,6 +17,8 @@ COMMANDS = {
     "mcmc": "sample the reward posterior from a feature cache",
     "evaluate": "score policies: true return, and posterior return with a lower bound",
     "demos": "record demonstrations, or check and summarise a file of them",
+    "rank": "ask a person for more preferences",
+    "report": "compare finished runs in a table and a page",
     "export": "write a run's policy as a Stable-Baselines3 zip",
 }
 USAGE = """\
@@ -38,6 +40,7 @@ flags:
   -m, --multirun      sweep over comma-separated values
   --config-dir DIR    add your own YAML files
   --cfg job           print the composed config instead of running it
+  -sc install=bash    print a script for tab completion; also zsh and fish
   --version
 
 `rlx <command> --help` lists every key; with algo= and env= it shows their values."""
@@ -48,7 +51,24 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message}. See `rlx --help`.")
 
 
+def _complete(request: list[str]) -> None:
+    """Commands are completed here, and the rest by Hydra, which must not see the command."""
+    from rlx.stages.launch import run_hydra
+
+    command = "train"
+    if any(word.startswith("query=") for word in request):
+        _, command, *rest = [*os.environ.get("COMP_LINE", "").lstrip().split(maxsplit=2), "", ""]
+        if not rest[0] and not (command and os.environ["COMP_LINE"].endswith(" ")):
+            print(*(name for name in COMMANDS if name.startswith(command)), sep="\n")
+            return
+        os.environ["COMP_LINE"] = f"rlx {rest[0]}"
+    if command in COMMANDS:
+        run_hydra(command, ["-sc", *request], lambda: None)
+
+
 def _run(arguments: list[str]) -> None:
+    if arguments[:1] in (["-sc"], ["--shell-completion"]):
+        return _complete(arguments[1:])
     parser = _Parser(add_help=False, allow_abbrev=False)
     parser.add_argument("words", nargs="*")
     parser.add_argument("--config-dir", "-cd", type=Path)

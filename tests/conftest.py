@@ -21,6 +21,7 @@ settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=
 settings.load_profile("seeded")
 
 TESTS = Path(__file__).parent
+PATHS = [os.environ["PYTHONPATH"]] if os.environ.get("PYTHONPATH") else []
 DATA = Path(os.environ["RLX_TEST_DATA"]).resolve() if os.environ.get("RLX_TEST_DATA") else None
 
 
@@ -60,7 +61,7 @@ def refusal(*words):
 def start(*words, prelude="", **options):
     """The command line as a real process. `prelude` is Python to run first."""
     command = [sys.executable, "-c", f"{prelude}\nfrom rlx.cli import main\nmain()", *map(str, words)]
-    environment = os.environ | {"PYTHONPATH": str(TESTS)} | options.pop("env", {})
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(TESTS), *PATHS])} | options.pop("env", {})
     return subprocess.Popen(
         command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
     )

@@ -14,6 +14,7 @@ import rlx
 from rlx.core.episodes import Episodes, offsets_of
 from rlx.demos.load import BUNDLED, load_demonstrations
 from rlx.rewards.encoder import Encoder
+from rlx.rewards.ensemble import Ensemble
 from rlx.rewards.feature_sums import FeatureWatcher, feature_sums
 from rlx.rewards.snippets import draw_snippet_pairs
 from rlx.stages.job import compose
@@ -147,7 +148,7 @@ def test_vector_pipeline_ranks_new_episodes_and_detects_a_stale_cache():
     assert {"pretrain/temporal", "pretrain/inverse", "pretrain/forward"} <= set(last)
     result("mcmc", "run=rex", "mcmc.ess=1000")
     held_out = load_demonstrations(Path("held_out.npz"), None)
-    learned = feature_sums(Encoder.load(Path("rex/encoder.safetensors")).features, held_out.episodes, 1)
+    learned = feature_sums(Ensemble.load(Path("rex/encoder.safetensors")).features, held_out.episodes, 1)
     assert np.corrcoef(learned @ rlx.load_posterior("rex").mean, held_out.returns)[0, 1] > 0.9
     teacher, random = result("evaluate", "run=rex", "policies=[teacher,random]")["policies"]
     assert teacher["lower_bound"] > random["mean"]
@@ -168,10 +169,10 @@ def test_vector_pipeline_ranks_new_episodes_and_detects_a_stale_cache():
 def test_the_encoder_cannot_see_the_score():
     task = task_of("env=beamrider")
     encoder = Encoder(task.observation_space, 8, task.mask)
-    encoder.save(Path("encoder.safetensors"))
+    Ensemble([encoder]).save(Path("encoder.safetensors"))
     obs = np.random.default_rng(0).integers(256, size=(1, 4, 84, 84), dtype=np.uint8).repeat(3, axis=0)
     obs[1, :, :16] = obs[1, :, 73:] = obs[2, :, 16] = 255
-    plain, scored, played = torch.tensor(Encoder.load(Path("encoder.safetensors")).features(obs))
+    plain, scored, played = torch.tensor(Ensemble.load(Path("encoder.safetensors")).features(obs))
     torch.testing.assert_close(plain, scored, atol=1e-7, rtol=0)
     assert (plain - played).abs().max() > 1e-5
 
@@ -187,7 +188,7 @@ def test_breakout_from_pixels_to_a_caught_noop():
     assert (noop["length_mean"], noop["episodes_cut"], noop["return_mean"]) == (2000, 1, 0)
     assert noop["suspect"] and not human["suspect"] and human["return_mean"] == json.loads(lines[0])["score"]
     Path("extra.csv").write_text("better,worse\n" + "".join(f"{row},noop\n" for row in range(4)))
-    with mock.patch.object(Encoder, "features", side_effect=AssertionError("a feature was computed again")):
+    with mock.patch.object(Ensemble, "features", side_effect=AssertionError("a feature was computed again")):
         second = result("mcmc", "run=rex", "mcmc.ess=1000", "preferences=extra.csv")
         ranked_last = result(*words, f"posterior={second['posterior']}")["policies"][0]
     demonstrations = load_state(Path("rex/features/demonstrations.safetensors"))["sums"]
@@ -204,5 +205,5 @@ def test_default_breakout_run_orders_held_out_games():
     held_out = load_demonstrations(data("own/breakout_test.jsonl"), None)
     result("train", "algo=brex", "env=breakout", "run=rex")
     result("mcmc", "run=rex")
-    sums = feature_sums(Encoder.load(Path("rex/encoder.safetensors")).features, held_out.episodes, 1)
+    sums = feature_sums(Ensemble.load(Path("rex/encoder.safetensors")).features, held_out.episodes, 1)
     assert share_ordered(sums @ rlx.load_posterior("rex").mean, ranked_pairs(held_out.returns)) >= 0.9

@@ -3,11 +3,14 @@ import numpy as np
 import pytest
 from conftest import task_of
 from gymnasium.vector.utils import concatenate, create_empty_array
+from PIL import Image
 from toy_envs import SPACES
 
 from rlx.demos.record import record
 from rlx.envs import spaces
+from rlx.envs.atari import practice_task
 from rlx.envs.simulator import Simulator
+from rlx.envs.transfer import ant_spec
 from rlx.rl.rollouts import RandomPolicy, play
 
 
@@ -80,3 +83,66 @@ def test_tabular_environment_follows_its_table():
     expected = np.zeros(36)
     expected[[8, 13, 15]] = 0.8, 0.1, 0.1
     np.testing.assert_allclose(np.bincount(reached, minlength=36) / count, expected, atol=0.01)
+
+
+@pytest.mark.parametrize(("env", "gap_x"), [("pointmaze_left", 0.5), ("pointmaze_right", 0.1)])
+def test_each_maze_is_open_on_one_side(env, gap_x):
+    task, columns = task_of(f"env={env}"), np.array([gap_x, 0.3, 0.6 - gap_x])
+    simulator = Simulator(task, 3, seed=0)
+    for step in range(99):
+        obs = simulator.obs
+        actions = np.column_stack([4 * (columns - obs[:, 0]), np.full(3, 0.5 * (step > 30))]).astype(np.float32)
+        outcome = simulator.step(actions)
+        distance = np.hypot(obs[:, 0] - 0.3, obs[:, 1] - 0.5)
+        np.testing.assert_allclose(outcome.reward, -distance - 0.001 * (actions**2).sum(axis=1), atol=1e-6)
+    # A ball of radius 0.03 rests against a wall of radius 0.02.
+    np.testing.assert_allclose(simulator.obs[:, 1], [0.55, 0.25, 0.25], atol=0.005)
+
+
+@pytest.mark.parametrize("env", ["transfer_ant", "disabled_ant"])
+def test_the_transfer_ants_match_gymnasium_on_the_same_model(env, tmp_path):
+    spec = ant_spec(disabled=env == "disabled_ant")
+    model = spec.compile()
+    assert sorted(model.actuator_gear[:, 0]) == [1 if env == "disabled_ant" else 30] * 4 + [30] * 4
+    halves = [model.geom(name).size[1] for name in ("left_ankle_geom", "third_ankle_geom", "back_leg_geom")]
+    np.testing.assert_allclose(halves, np.array([0.4, *([0.2, 0.1] if env == "disabled_ant" else [0.4, 0.2])]) / 2**0.5)
+    (tmp_path / "ant.xml").write_text(spec.to_xml())
+    options = {"ctrl_cost_weight": 0.01, "healthy_reward": 0, "terminate_when_unhealthy": False}
+    reference, task = gym.make("Ant-v5", xml_file=str(tmp_path / "ant.xml"), **options), task_of(f"env={env}")
+    simulator, rng = Simulator(task, 1, seed=3), np.random.default_rng(0)
+    reference.reset(seed=3)
+    for _ in range(15):
+        actions = RandomPolicy(task.action_space).act(simulator.obs, rng, True)
+        outcome, (expected, reward, *_) = simulator.step(actions), reference.step(actions[0])
+        np.testing.assert_allclose(outcome.next_obs[0], expected, atol=1e-2)
+        assert outcome.reward[0] == pytest.approx(reward, abs=1e-3)
+
+
+@pytest.mark.parametrize("env", ["halfcheetah", "swimmer", "transfer_ant", "pendulum", "gridworld"])
+def test_the_written_true_reward_follows_the_simulators(env):
+    task = task_of(f"env={env}")
+    recorded = record([RandomPolicy(task.action_space)], task, 1, seed=0, sample=True)
+    steps = recorded.episodes.transitions(np.arange(recorded.episodes.steps))
+    assert np.corrcoef(task.true_reward(steps.obs, steps.actions, steps.next_obs), recorded.rewards)[0, 1] > 0.8
+
+
+def test_practice_serves_the_ball_and_counts_each_life():
+    simulator, lost = Simulator(practice_task(task_of("env=breakout"), 1, by_life=True, replayable=True), 1, 0), 0
+    for _ in range(1000):
+        outcome = simulator.step(np.array([0]))
+        lost += simulator.lost_life[0]
+        if outcome.terminated[0]:
+            break
+    assert (lost, outcome.terminated[0]) == (4, True)
+
+
+def test_the_colour_screen_shows_the_game_that_is_played():
+    task = task_of("env=breakout")
+    engine, screen = task.make_engine(1), task.make_screen()
+    engine.reset(np.array([0]), np.array([7]))
+    screen.reset(7)
+    for action in np.random.default_rng(0).integers(4, size=90):
+        grey = engine.step(np.array([action])).next_obs[0, -1]
+        screen.step(action)
+    shrunk = np.asarray(Image.fromarray(screen.picture()).convert("L").resize((84, 84), Image.Resampling.BOX))
+    assert np.corrcoef(shrunk[45:].ravel(), grey[45:].ravel())[0, 1] > 0.95

@@ -20,7 +20,8 @@ JOBS = {
     "rl": "train algo=rl env=gridworld env.slip=0.3 steps=24000 rl.rollout=16",
     "sac": "train algo=gail env=pendulum rl=sac steps=1600 rl.warm_up=64 rl.capacity=1000 rl.updates_per_step=0.25",
     "bc": "train algo=bc env=pendulum steps=2000",
-    "brex": "train algo=brex env=pendulum steps=4000",
+    "brex": "train algo=brex env=pendulum steps=2500",
+    "drex": "train algo=drex env=pendulum steps=1500 algo.clone_steps=400 algo.noise_levels=4 algo.ensemble=2",
     "birl": "mcmc algo=birl env=gridworld env.slip=0.1 mcmc.ess=50000",
     "walk": "mcmc algo=brex env=gridworld mcmc.sampler=walk mcmc.walk_length=80000",
 }

@@ -52,3 +52,26 @@ class Corridor(gym.Env):
 
 gym.register("Noise-v0", Noise, max_episode_steps=12)
 gym.register("Corridor-v0", Corridor, max_episode_steps=40)
+
+
+class Slide(gym.Env):
+    """The action sets the speed, times `gear`, and the reward is that speed. The second value is a distraction."""
+
+    observation_space = spaces.Box(-10, 10, (2,))
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def __init__(self, gear=1.0, pay=1.0, crash=False):
+        self.gear, self.pay, self.crash = gear, pay, crash
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return np.float32([0, self.np_random.normal()]), {}
+
+    def step(self, action):
+        if self.crash:
+            raise ZeroDivisionError("the simulator broke")
+        speed = self.gear * float(action[0])
+        return np.float32([speed, self.np_random.normal()]), self.pay * speed, False, False, {}
+
+
+gym.register("Slide-v0", Slide, max_episode_steps=20)

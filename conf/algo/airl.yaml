@@ -5,7 +5,7 @@ algo:
   reward: g # g, as in the authors' code; f; or logit: f - temperature * log pi, the paper's
   state_only: false # g reads the state alone
   temperature: 0.003 # the weight of log pi in the logit; the paper's is 1
-  sparsity: 0.0 # the cost of each observed value that a state-only g depends on
+  sparsity: 0.05 # the cost of each observed value that a state-only g depends on
   hidden: [128]
   updates: 4 # of the discriminator, per rollout
   batch: 128 # from each side

@@ -1,12 +1,15 @@
 # @package _global_
-steps: 300000
+steps: 800000
+algo:
+  novelty: 10.0
 rl:
   envs: 32
   rollout: 64
   epochs: 5
   lr: 2.0e-3
   final_lr: 3.0e-5
-  decay_steps: 300000
-  gamma: 0.97
+  decay_steps: 800000
+  gamma: 0.98
+  gae_lambda: 0.9
   entropy: 0.0
   log_std: 0.0

@@ -7,10 +7,13 @@ from pathlib import Path, PurePath
 import numpy as np
 
 from rlx.core.errors import InputError
+from rlx.store.files import atomic_write, digest_path, write_text
+from rlx.store.sheets import as_csv
 
 MOST_PAIRS = 2_000_000
 MOST_RANKED = 2000
 TIE = 1e-9
+HEADER = ("better", "worse")
 
 
 def ranked_pairs(scores: np.ndarray) -> np.ndarray:
@@ -27,7 +30,7 @@ def read_preferences(path: Path, names: Sequence[str], numbered: int) -> np.ndar
     """Pairs of indices into `names`, of which the first `numbered` also answer to their row numbers."""
     from rlx.core.tables import read_table
 
-    table = read_table(path, lambda row: {"better", "worse"} <= set(row), "header row with columns better,worse")
+    table = read_table(path, lambda row: set(HEADER) <= set(row), "header row with columns better,worse")
     if len(table.cells) > MOST_PAIRS:
         raise InputError(f"{path} has {len(table.cells):,} preferences, over the limit of {MOST_PAIRS:,}.")
     index, columns = _Index(names, numbered), []
@@ -46,6 +49,17 @@ def read_preferences(path: Path, names: Sequence[str], numbered: int) -> np.ndar
     return pairs
 
 
+def write_preferences(path: Path, pairs: Sequence[tuple[str, str]]) -> None:
+    write_text(path, as_csv([HEADER, *pairs]))
+
+
+def keep_original(path: Path, pairs: Sequence[tuple[str, str]]) -> None:
+    """Copy a file that `write_preferences` would change by more than new rows: it may hold notes, or other columns."""
+    if path.exists() and path.read_bytes() != as_csv([HEADER, *pairs]).encode():
+        with atomic_write(path.with_stem(f"{path.stem}.original-{digest_path(path)[:6]}")) as file:
+            file.write(path.read_bytes())
+
+
 class _Index:
     """Finds an episode by its exact name, then by a looser spelling, then by its row number."""
 
@@ -60,6 +74,10 @@ class _Index:
                 known.setdefault(key, []).append(row)
 
     def find(self, cell: str, place: str) -> int:
+        if (
+            cell.startswith("'") and cell[1:] in self.spellings[0]
+        ):  # as `as_csv` writes a name that begins like a formula
+            cell = cell[1:]
         number = cell.removesuffix(".0").removesuffix(",0")
         row = int(number) if number.isdecimal() and int(number) < self.numbered else None
         for level, known in enumerate(self.spellings if row is None else self.spellings[:1]):

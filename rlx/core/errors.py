@@ -22,6 +22,12 @@ class NewerFormatError(InputError):
     """A file is from a later rlx. Unlike a damaged one, it must never be made again over the top."""
 
 
+class FolderBusy(InputError):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(f"another process is using {folder}. Wait for it to end, or choose another place.")
+        self.folder = folder
+
+
 class Interrupted(KeyboardInterrupt):
     """A signal stopped the work, and what was done is saved. It ends a whole sweep, not just one job."""
 

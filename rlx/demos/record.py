@@ -30,30 +30,42 @@ class Recorder:
             self.steps[number].append((obs[row] if self.keep_observations else 0, actions[row], outcome.reward[row]))
             self.endings[number] = outcome.next_obs[row], outcome.terminated[row]
 
+    def replays(self, game: str, first_seed: int) -> list[Replay]:
+        return [
+            Replay(game, first_seed + number, [int(step[1]) for step in steps], int(sum(step[2] for step in steps)))
+            for number, steps in sorted(self.steps.items())
+        ]
 
-def record(policies: Sequence[Policy], task: Task, episodes: int, seed: int, sample: bool) -> Demonstrations:
-    """`episodes` from each policy in turn."""
-    played, endings = [], []
-    for index, policy in enumerate(policies):
-        recorder = Recorder()
-        play(policy, task, episodes, derive_seed(seed, "recording", index), sample=sample, watchers=[recorder])
-        played += [[np.array(column) for column in zip(*recorder.steps[e], strict=True)] for e in range(episodes)]
-        endings += [recorder.endings[e] for e in range(episodes)]
+
+def recorded(recorders: Sequence[Recorder], task: Task) -> Demonstrations:
+    numbered = [(recorder, number) for recorder in recorders for number in sorted(recorder.steps)]
+    played = [[np.array(column) for column in zip(*each.steps[number], strict=True)] for each, number in numbered]
     obs, actions, rewards = map(np.concatenate, zip(*played, strict=True))
-    final, terminated = map(np.array, zip(*endings, strict=True))
+    final, terminated = map(np.array, zip(*(each.endings[number] for each, number in numbered), strict=True))
     offsets = offsets_of([len(columns[0]) for columns in played])
     known = task.mdp is None or task.mdp.true_weights is not None
     return Demonstrations(Episodes(obs, actions, offsets, terminated, final), rewards if known else None, task.name)
 
 
+def recording_seed(seed: int, index: int = 0) -> int:
+    """Of the first episode that the policy with this index plays."""
+    return derive_seed(seed, "recording", index)
+
+
+def record(policies: Sequence[Policy], task: Task, episodes: int, seed: int, sample: bool) -> Demonstrations:
+    """`episodes` from each policy in turn."""
+    recorders = [Recorder() for _ in policies]
+    for index, (policy, recorder) in enumerate(zip(policies, recorders, strict=True)):
+        play(policy, task, episodes, recording_seed(seed, index), sample=sample, watchers=[recorder])
+    return recorded(recorders, task)
+
+
 def record_replays(policies: Sequence[Policy], task: Task, episodes: int, seed: int) -> list[Replay]:
     replays = []
     for index, policy in enumerate(policies):
-        recorder, first_seed = Recorder(keep_observations=False), derive_seed(seed, "recording", index)
-        scores = play(policy, task, episodes, first_seed, watchers=[recorder])
-        for number, score in enumerate(scores.returns):
-            actions = [int(action) for _, action, _ in recorder.steps[number]]
-            replays.append(Replay(task.name, first_seed + number, actions, int(score)))
+        recorder = Recorder(keep_observations=False)
+        play(policy, task, episodes, recording_seed(seed, index), watchers=[recorder])
+        replays += recorder.replays(task.name, recording_seed(seed, index))
     return replays
 
 

@@ -2,13 +2,14 @@
 
 import re
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from gymnasium import spaces
 
 from rlx.core.errors import InputError, unknown
 from rlx.core.settings import AtariEnv
+from rlx.envs.screens import AtariScreen
 from rlx.envs.task import Outcome, Task
 
 STACK, SIDE = 4, 84
@@ -58,11 +59,8 @@ class PracticeEngine(AtariEngine):
     """
 
     def __init__(self, game: str, threads: int, by_life: bool, replayable: bool, count: int) -> None:
-        from ale_py import Action
-
         super().__init__(game, threads, count)
-        actions = self.envs.ale.get_action_set()
-        self.fire = actions.index(Action.FIRE) if Action.FIRE in actions else 0
+        self.fire = action_names(game).index("FIRE") if "FIRE" in action_names(game) else 0
         self.by_life, self.replayable, self.seeding = by_life, replayable, True
         self.lost_life = np.zeros(count, bool)
 
@@ -93,9 +91,17 @@ def rom_name(game: str) -> str:
     return names[key]
 
 
-def atari_task(settings: AtariEnv, threads: int) -> Task:
+@cache
+def action_names(game: str) -> list[str]:
     from ale_py import ALEInterface, LoggerMode, roms
 
+    ALEInterface.setLoggerMode(LoggerMode.Error)
+    console = ALEInterface()
+    console.loadROM(str(roms.get_rom_path(game)))
+    return [action.name for action in console.getMinimalActionSet()]
+
+
+def atari_task(settings: AtariEnv, threads: int) -> Task:
     if settings.game is None:
         raise InputError("env=atari needs env.game, such as env.game=pong.")
     game = rom_name(settings.game)
@@ -106,15 +112,13 @@ def atari_task(settings: AtariEnv, threads: int) -> Task:
                 f"env.mask has {area}, but each entry is a first and a last row from 0 to {SIDE - 1}, "
                 "and optionally a first and a last column."
             )
-    ALEInterface.setLoggerMode(LoggerMode.Error)
-    console = ALEInterface()
-    console.loadROM(str(roms.get_rom_path(game)))
     return Task(
         name=game,
         observation_space=spaces.Box(0, 255, (STACK, SIDE, SIDE), np.uint8),
-        action_space=spaces.Discrete(len(console.getMinimalActionSet())),
+        action_space=spaces.Discrete(len(action_names(game))),
         horizon=settings.horizon,
         make_engine=partial(AtariEngine, game, threads),
+        make_screen=partial(AtariScreen, game),
         body=game,
         game=game,
         mask=MASKS.get(game) if settings.mask is None else tuple(map(tuple, settings.mask)),

@@ -9,6 +9,7 @@ import numpy as np
 from rlx.core.errors import InputError
 from rlx.core.settings import GymEnv
 from rlx.envs import spaces
+from rlx.envs.screens import STATE_OF_OBSERVATION, GymScreen, paint_classic
 from rlx.envs.task import Outcome, Task
 
 DEFAULT_HORIZON = 1000
@@ -62,5 +63,7 @@ def gym_task(settings: GymEnv) -> Task:
         make_engine=partial(GymEngine, make_env),
         terminates=settings.terminates,
         true_reward=_pendulum_reward if env.spec.id == "Pendulum-v1" else None,
+        make_screen=partial(GymScreen, make_env) if "rgb_array" in env.metadata.get("render_modes", ()) else None,
+        paint=partial(paint_classic, make_env, env.spec.id) if env.spec.id in STATE_OF_OBSERVATION else None,
         converted_from=(env.observation_space, env.action_space),
     )

@@ -1,7 +1,8 @@
 """Gymnasium's v5 robots on `mujoco.batch.Batch`, step for step the same as gymnasium's own."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,7 +15,10 @@ from rlx.core.errors import unknown
 from rlx.core.protocols import Reward
 from rlx.core.settings import GymEnv, MujocoEnv
 from rlx.envs.gym import gym_task
+from rlx.envs.screens import cannot_render
 from rlx.envs.task import Outcome, Task
+
+PICTURE_SIDE, FLOOR_PERIOD = 256, 20.0
 
 # MuJoCo's own handler prints a deprecation notice per model and leaves MUJOCO_LOG.TXT in the working directory.
 mujoco.set_mju_user_warning(logging.getLogger(__name__).debug)
@@ -148,6 +152,28 @@ def running_reward(model: mujoco.MjModel, robot: Robot) -> Reward:
     return reward
 
 
+def paint_robot(
+    model: mujoco.MjModel, frame_skip: int, robot: Robot, obs: np.ndarray, rows: np.ndarray
+) -> Iterator[np.ndarray]:
+    """Where the robot stands is not observed, so that comes from adding up its speed."""
+    hidden, posed = robot.hidden_positions, model.nq - robot.hidden_positions
+    travelled = obs[:, posed : posed + hidden].cumsum(axis=0) * model.opt.timestep * frame_skip
+    model = copy(model)
+    model.vis.quality.offsamples = 0
+    try:
+        renderer, data = mujoco.Renderer(model, PICTURE_SIDE, PICTURE_SIDE), mujoco.MjData(model)
+    except Exception as error:  # each graphics library has its own
+        raise cannot_render(error) from error
+    with renderer:
+        for row in rows:
+            # The floor is finite and its pattern repeats, so a long run starts over.
+            data.qpos = np.concatenate([np.fmod(travelled[row], FLOOR_PERIOD), obs[row, :posed]])
+            mujoco.mj_forward(model, data)
+            renderer.update_scene(data, "track")
+            renderer.scene.flags[[mujoco.mjtRndFlag.mjRND_SHADOW.value, mujoco.mjtRndFlag.mjRND_REFLECTION.value]] = 0
+            yield renderer.render()
+
+
 def mujoco_task(settings: MujocoEnv, threads: int) -> Task:
     if settings.id not in ROBOTS:
         raise unknown("batched robot (for others use env=gym)", settings.id, ROBOTS)
@@ -162,6 +188,7 @@ def mujoco_task(settings: MujocoEnv, threads: int) -> Task:
     return replace(
         task,
         heights=robot.heights,
+        paint=partial(paint_robot, model, frame_skip, robot),
         true_reward=running_reward(model, robot),
         make_engine=partial(engine, model, frame_skip, robot, threads),
     )

@@ -1,5 +1,6 @@
 """Tabular MDPs: the model, its file, and the model as an ordinary environment."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -87,6 +88,20 @@ class TabularEngine:
         """There is nothing to release."""
 
 
+def paint_grid(mdp: TabularMdp, states: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """Cells are coloured by their strongest feature, and the agent is black."""
+    from matplotlib import colormaps
+
+    assert mdp.grid_size is not None
+    size, zoom = mdp.grid_size, max(1, 400 // mdp.grid_size)
+    kinds = mdp.features[: size**2].argmax(axis=1).reshape(size, size)
+    grid = colormaps["Set3"](kinds % 12, bytes=True)[..., :3].repeat(zoom, axis=0).repeat(zoom, axis=1)
+    for row in rows:
+        picture, (top, left) = grid.copy(), zoom * np.array(divmod(states[row], size)) + zoom // 4
+        picture[top : top + (zoom + 1) // 2, left : left + (zoom + 1) // 2] = 0
+        yield picture
+
+
 def tabular_task(name: str, mdp: TabularMdp, horizon: int) -> Task:
     def true_reward(obs: np.ndarray, actions: np.ndarray, next_obs: np.ndarray) -> np.ndarray:
         return mdp.features[obs] @ mdp.true_weights
@@ -99,6 +114,7 @@ def tabular_task(name: str, mdp: TabularMdp, horizon: int) -> Task:
         make_engine=partial(TabularEngine, mdp),
         terminates=mdp.sink is not None,
         mdp=mdp,
+        paint=partial(paint_grid, mdp) if mdp.grid_size else None,
         true_reward=None if mdp.true_weights is None else true_reward,
     )
 

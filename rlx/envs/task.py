@@ -1,6 +1,6 @@
 """A task: the place where the differences between vectors, pixels and tables end."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
@@ -32,6 +32,18 @@ class Engine(Protocol):
     def close(self) -> None: ...
 
 
+class Screen(Protocol):
+    """One environment that goes the same way as an engine's under the same seed and actions, and can be looked at."""
+
+    def reset(self, seed: int) -> None: ...
+
+    def step(self, action: np.ndarray) -> None: ...
+
+    def picture(self) -> np.ndarray: ...
+
+    def close(self) -> None: ...
+
+
 @dataclass(frozen=True)
 class Task:
     name: str
@@ -53,6 +65,9 @@ class Task:
     """Where the score or the lives show: first and last row, and optionally first and last column."""
     true_reward: Reward | None = None
     """The reward as a function of any three arrays, where it can be written so. Only reports may call it."""
+    make_screen: Callable[[], Screen] | None = None
+    paint: Callable[[np.ndarray, np.ndarray], Iterator[np.ndarray]] | None = None
+    """Pictures of the given rows of one episode's observations, where those are enough to draw it."""
     heights: tuple[float, float] | None = None
     """Where a robot's first observed value mostly lies, which tells apart robots whose data have one shape."""
     parallel_episodes: int = 32

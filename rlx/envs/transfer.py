@@ -1,5 +1,6 @@
 """AIRL's transfer tasks (Fu, Luo and Levine, 2018): pairs that share a reward and differ in their dynamics."""
 
+from collections.abc import Iterator
 from functools import partial
 from importlib import resources
 
@@ -9,10 +10,10 @@ from gymnasium import spaces
 
 from rlx.core.protocols import Reward
 from rlx.core.settings import TransferEnv
-from rlx.envs.mujoco import AntEngine, MujocoEngine, Robot, running_reward
+from rlx.envs.mujoco import AntEngine, MujocoEngine, Robot, paint_robot, running_reward
 from rlx.envs.task import Outcome, Task
 
-FRAME_SKIP = 5
+FRAME_SKIP, PIXELS_PER_METRE = 5, 500
 
 MAZE, ARENA, START, GOAL, BARRIER_Y = "point maze", (-0.1, 0.6), (0.3, 0.0), (0.3, 0.5), 0.3
 BARRIERS = {"PointMazeLeft": (-0.1, 0.4), "PointMazeRight": (0.2, 0.6)}
@@ -40,12 +41,10 @@ def maze_model(name: str) -> mujoco.MjModel:
           <option timestep="0.01" gravity="0 0 0" integrator="Euler"/>
           <default><joint type="slide" damping="1"/><geom condim="1"/><motor ctrlrange="-1 1"/></default>
           <worldbody>
-            <camera name="track" pos="0.25 0.25 1"/>
-            <site name="goal" pos="{GOAL[0]} {GOAL[1]} -0.05" size="0.025" rgba="0 0.8 0 1"/>
             {walls}
             <body pos="{START[0]} {START[1]} 0">
               <joint name="x" axis="1 0 0"/><joint name="y" axis="0 1 0"/>
-              <geom size="0.03" density="1000" rgba="0.2 0.4 1 1"/>
+              <geom size="0.03" density="1000"/>
             </body>
           </worldbody>
           <actuator><motor joint="x"/><motor joint="y"/></actuator>
@@ -72,6 +71,22 @@ class MazeEngine(MujocoEngine):
         position = np.zeros((len(self.qpos), 3), np.float32)
         position[:, :2] = self.qpos + START
         return position
+
+
+def paint_maze(name: str, obs: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
+    from PIL import Image, ImageDraw
+
+    def pixel(x: float, y: float) -> tuple[float, float]:
+        return PIXELS_PER_METRE * (x - ARENA[0] + 0.05), PIXELS_PER_METRE * (ARENA[1] + 0.05 - y)
+
+    maze = Image.new("RGB", (round(PIXELS_PER_METRE * (ARENA[1] - ARENA[0] + 0.1)),) * 2, "white")
+    for wall in maze_walls(name):
+        ImageDraw.Draw(maze).line([pixel(*wall[:2]), pixel(*wall[2:])], "dimgrey", round(0.04 * PIXELS_PER_METRE))
+    ImageDraw.Draw(maze).circle(pixel(*GOAL), 0.04 * PIXELS_PER_METRE, "lightgreen")
+    for row in rows:
+        picture = maze.copy()
+        ImageDraw.Draw(picture).circle(pixel(*obs[row, :2]), 0.03 * PIXELS_PER_METRE, "royalblue")
+        yield np.asarray(picture)
 
 
 def ant_spec(disabled: bool) -> mujoco.MjSpec:
@@ -116,4 +131,5 @@ def transfer_task(settings: TransferEnv, threads: int) -> Task:
         terminates=False,
         body=body,
         true_reward=reward,
+        paint=partial(paint_maze, settings.id) if body == MAZE else partial(paint_robot, model, FRAME_SKIP, robot),
     )

@@ -60,22 +60,35 @@ def mcmc(result: Result) -> list[str]:
     return lines if result["converged"] else [*lines, f"These draws give no bound. {result['advice']}"]
 
 
-def evaluate(result: Result) -> list[str]:
-    policies = result["policies"]
-    shown = policies if len(policies) <= MOST_ROWS else policies[: MOST_ROWS // 2] + policies[-MOST_ROWS // 2 :]
-    titles = COLUMNS | {"lower_bound": f"{100 * result.get('delta', 0):g}% bound"}
+def _aligned(cells: list[list[str]]) -> list[str]:
+    """Names on the left, numbers on the right, and a last column of words."""
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, values, widths[1:]), marks]).rstrip()
+        for name, *values, marks in cells
+    ]
+
+
+def _shown(policies: list[Result]) -> list[Result]:
+    return policies if len(policies) <= MOST_ROWS else policies[: MOST_ROWS // 2] + policies[-MOST_ROWS // 2 :]
+
+
+def policy_table(result: Result) -> list[str]:
+    policies, shown = result["policies"], _shown(result["policies"])
+    titles = COLUMNS | ({"lower_bound": f"{100 * result['delta']:g}% bound"} if "delta" in result else {})
     keys = [key for key in COLUMNS if any(row.get(key) is not None for row in shown)]
     cells = [["policy", *(titles[key] for key in keys), ""]]
     for row in shown:
         marks = ["SUSPECT"] * row.get("suspect", False) + ["cut"] * bool(row.get("episodes_cut"))
         cells.append([printable(row["name"]), *(number(row.get(key)) for key in keys), " ".join(marks)])
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    lines = [
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, values, widths[1:]), marks]).rstrip()
-        for name, *values, marks in cells
-    ]
+    lines = _aligned(cells)
     if len(shown) < len(policies):
-        lines.insert(MOST_ROWS // 2 + 1, f"... {len(policies) - len(shown):,} more rows are in result.json")
+        lines.insert(MOST_ROWS // 2 + 1, f"... {len(policies) - len(shown):,} more rows; json=true gives them all")
+    return lines
+
+
+def evaluate(result: Result) -> list[str]:
+    lines, shown = policy_table(result), _shown(result["policies"])
     notes = [f"{printable(row['name'])} is suspect: {row['reason']}." for row in shown if row.get("suspect")]
     notes += [result["advice"]] if result.get("advice") else []
     for row in shown:
@@ -88,7 +101,31 @@ def evaluate(result: Result) -> list[str]:
     if "epic_distance" in result:
         notes.append(f"EPIC distance from the true reward: {result['epic_distance']:.2f} (0 alike, 0.71 unrelated).")
     notes += [f"Plot: {result['plot']}"] if "plot" in result else []
+    notes += [f"Clip: {path}" for path in result.get("videos", {}).values()]
     return [*lines, "", *notes] if notes else lines
+
+
+def rank(result: Result) -> list[str]:
+    saved = f", saved in {result['preferences']}" if result["answers"] else ""
+    return [*policy_table(result), "", f"Answers: {result['answers']}{saved}"]
+
+
+def report_cells(rows: list[Result]) -> list[list[str]]:
+    cells = [["setting", "seeds", "mean return", "IQM", "95% interval", "score", "steps", "seconds"]]
+    for row in rows:
+        interval = "-" if row["return_low"] is None else f"{number(row['return_low'])} to {number(row['return_high'])}"
+        score, steps = row["normalized_score"], row["steps"]
+        returns = [number(row["return_mean"]), number(row["return_iqm"]), interval]
+        budget = ["-" if steps is None else f"{steps:,.0f}", f"{row['seconds']:,.0f}"]
+        cells.append(
+            [printable(row["name"]), str(row["seeds"]), *returns, "-" if score is None else f"{score:.2f}", *budget]
+        )
+    return cells
+
+
+def report(result: Result) -> list[str]:
+    table = _aligned([[*row, ""] for row in report_cells(result["settings"])])
+    return [*table, "", *map(printable, result["notes"]), f"Page  {result['page']}", f"CSV   {result['csv']}"]
 
 
 def demos(result: Result) -> list[str]:

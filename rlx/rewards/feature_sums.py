@@ -92,8 +92,11 @@ class ReturnWatcher:
         return float(self.total / len(self.seen))
 
 
+def step_rewards(reward: Reward, episodes: Episodes) -> np.ndarray:
+    batches = map(episodes.transitions, _batches(episodes))
+    return np.concatenate([reward(steps.obs, steps.actions, steps.next_obs) for steps in batches])
+
+
 def reward_sums(reward: Reward, episodes: Episodes) -> np.ndarray:
     """Each recorded episode's learned return."""
-    batches = map(episodes.transitions, _batches(episodes))
-    rewards = np.concatenate([reward(steps.obs, steps.actions, steps.next_obs) for steps in batches])
-    return np.add.reduceat(rewards, episodes.offsets[:-1], dtype=np.float64)
+    return np.add.reduceat(step_rewards(reward, episodes), episodes.offsets[:-1], dtype=np.float64)

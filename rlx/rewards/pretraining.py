@@ -19,6 +19,7 @@ from rlx.rl.networks import device_of, load_weights, seed_torch
 
 UPDATES_PER_ROUND = 4
 AVERAGED_ROUNDS = 50
+SHOWN = 6
 
 
 class PretrainingLearner:
@@ -111,6 +112,17 @@ class PretrainingLearner:
             taken = self._tensor(actions[np.arange(snippets.FORWARD_STEPS)[:, None] + rows])
             terms["forward"] = self.losses["forward_loss"](phi, later, taken)
         return terms
+
+    @torch.no_grad()
+    def reconstructions(self) -> State:
+        """A few observations as the encoder sees them, and as the decoder gives them back."""
+        rows = np.linspace(0, self.episodes.steps - 1, SHOWN + 2).astype(int)[1:-1]
+        obs, vae = self._tensor(self.episodes.observations[rows]), self.losses["vae_loss"]
+        assert isinstance(vae, losses.VaeLoss)
+        decoded = vae.decode(self.encoder(obs))
+        if vae.pixels:
+            return {"inputs": self.encoder.inputs(obs)[:, -1:], "decoded": decoded[:, -1:].sigmoid()}
+        return {"inputs": self.encoder.inputs(obs), "decoded": decoded}
 
     def _phi(self, rows: np.ndarray) -> Tensor:
         return self.encoder(self._tensor(self.episodes.observations[rows]))

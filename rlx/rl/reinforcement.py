@@ -10,7 +10,7 @@ from rlx.rl.networks import SPREAD_FLOOR, seed_torch
 from rlx.rl.optimizer import PolicyOptimizer
 
 OBSERVATION_MEMORY = 10_000
-CURIOUS_SHARE = 0.5
+CURIOUS_SHARE = 0.3
 """The bonus for novelty falls to nothing over this share of the learning rate's schedule."""
 LANDMARKS, NEIGHBOUR = 256, 8
 

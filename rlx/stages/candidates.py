@@ -45,7 +45,7 @@ class Evaluation:
             for index, each in enumerate(self.candidates):
                 show(index / len(self.candidates), each.name)
                 measured.append(cache.measured(each.name, each.source, each.measure) if each.slow else each.measure())
-        if self.source and self.source.posterior and not self.source.posterior.per_state:
+        if self.source and self.source.run.algo == "brex":
             known = set(self.source.run.demonstrations.names)
             self.source.run.cache.remember([each for each in measured if each.name not in known])
         return measured
@@ -121,7 +121,9 @@ def _candidates(
     options = job.options
     if options.policies is not None or options.policy_features:
         played = [measurer.candidate(name) for name in options.policies or []] if measurer else []
-        return played + (_given_features(Path(options.policy_features), source) if options.policy_features else [])
+        if options.policy_features and source and source.posterior:
+            return played + given_features(Path(options.policy_features), source.run, len(source.posterior.mean))
+        return played
     assert saved is not None
     demonstrations = [_known(each) for each in demonstration_rows(source.run if source else saved, source)]
     if measurer is None:
@@ -155,10 +157,9 @@ def demonstration_rows(run: SavedRun, source: RewardSource | None) -> list[Measu
     return [row(name, rows) for name, rows in groups.items()]
 
 
-def _given_features(path: Path, source: RewardSource | None) -> list[Candidate]:
+def given_features(path: Path, run: SavedRun, count: int | None = None) -> list[Candidate]:
     from rlx.bayes.feature_tables import read_matching_features
 
-    assert source is not None and source.posterior is not None
-    table = read_matching_features(path, len(source.posterior.mean), source.run.demonstrations.columns)
+    table = read_matching_features(path, count or run.demonstrations.sums.shape[1], run.demonstrations.columns)
     names = table.names or [f"{path.stem}_{row}" for row in range(len(table.rows))]
     return [_known(Measured(name, row)) for name, row in zip(names, table.rows, strict=True)]

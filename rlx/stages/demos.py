@@ -1,13 +1,15 @@
-"""`rlx demos`: record demonstrations from a policy, or check, summarise and convert a file of them."""
+"""`rlx demos`: record demonstrations from a policy or a person, or check, summarise and convert a file of them."""
 
+import logging
+import os
 from pathlib import Path
 from typing import Any
 
 from rlx.core.episodes import Demonstrations
-from rlx.core.errors import InputError
+from rlx.core.errors import InputError, RlxError
 from rlx.core.protocols import Policy
 from rlx.demos.load import load_demonstrations
-from rlx.demos.write import check_destination, write_demonstrations
+from rlx.demos.write import FLAT_SUFFIXES, check_destination, write_demonstrations, write_flat
 from rlx.envs.catalog import make_task
 from rlx.envs.spaces import shape_in_words
 from rlx.envs.task import Task
@@ -18,6 +20,7 @@ from rlx.stages.job import Job
 from rlx.stages.saved_run import SavedRun, spread_snapshots
 
 EPISODES = 10
+log = logging.getLogger(__name__)
 
 
 def run(job: Job) -> dict[str, Any]:
@@ -36,7 +39,9 @@ def run(job: Job) -> dict[str, Any]:
         assert task is not None
         if out is None:
             raise InputError("recording needs out=PATH: an .npz or .h5 file, a .jsonl for Atari, or a Minari folder.")
-        demonstrations = _record(job, task, _policies(job, task, source), out)
+        demonstrations = (
+            _play(job, task, out) if source == "keyboard" else _record(job, task, _policies(job, task, source), out)
+        )
     if out and not out.exists():
         write_demonstrations(out, demonstrations, task)
     return _summary(demonstrations, task) | ({"out": str(out)} if out else {})
@@ -75,6 +80,35 @@ def _record(job: Job, task: Task, policies: list[Policy], out: Path) -> Demonstr
     if out.suffix.lower() != ".jsonl":
         return record(policies, task, episodes, options.seed, options.sample)
     write_replays(out, record_replays(policies, task, episodes, options.seed))
+    return load_demonstrations(out, task, job.threads)
+
+
+def _play(job: Job, task: Task, out: Path) -> Demonstrations:
+    """The file is written after every episode, since a person cannot play the same one again."""
+    os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
+    from rlx.demos import keyboard
+    from rlx.demos.record import Recorder, recorded, recording_seed
+    from rlx.demos.replays import write_replays
+
+    suffixes = (".jsonl",) if task.game else FLAT_SUFFIXES
+    keyboard.key_map(task)
+    if out.suffix.lower() not in suffixes:
+        raise InputError(f"play on {task.name} is saved as {' or '.join(suffixes)}. Convert it afterwards if need be.")
+    keyboard.check_display()
+    seed = recording_seed(job.options.seed)
+
+    def save(recorder: Recorder) -> None:
+        if task.game:
+            write_replays(out, recorder.replays(task.name, seed))
+        else:
+            write_flat(out, recorded([recorder], task))
+        log.info(f"Saved episode {len(recorder.steps)} to {out}.")
+
+    fire = ", space fires, Return rests the joystick" if task.game else ""
+    log.info(f"The arrow keys move{fire}. Each episode starts with its first key, and Escape stops.")
+    keyboard.record_from_keyboard(task, job.options.episodes or EPISODES, seed, save)
+    if not out.exists():
+        raise RlxError("no key was pressed, so nothing was recorded.")
     return load_demonstrations(out, task, job.threads)
 
 

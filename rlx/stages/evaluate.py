@@ -1,43 +1,80 @@
 """`rlx evaluate`: score policies by their true return, and by their return under the posterior with a lower bound."""
 
+import re
 from pathlib import Path
 from typing import Any
 
-from rlx.stages.candidates import prepare
+from rlx.envs.graphics import choose_graphics
+from rlx.stages.candidates import Evaluation, prepare
 from rlx.stages.job import Job
 from rlx.stages.reward_checks import compare_with_truth, draw_reward
 from rlx.stages.reward_source import RewardSource
-from rlx.stages.session import open_session
+from rlx.stages.session import Session, open_session
 from rlx.stages.words import for_shell
 from rlx.store.feature_cache import Measured
-from rlx.store.files import digest_values
+from rlx.store.files import atomic_write, digest_values
 from rlx.store.folders import StageFolder
 
 REPORTED = ("return_mean", "learned_return", "length_mean", "episodes", "episodes_cut", "policy_loss")
 
 
 def run(job: Job) -> dict[str, Any]:
+    if job.options.video:
+        choose_graphics()
     evaluation = prepare(job)
     job, saved, source, measurer = evaluation.job, evaluation.saved, evaluation.source, evaluation.measurer
     options, path = job.options, source and source.posterior_path
-    settings = {"delta": options.delta} | ({} if saved else job.config["env"])
+    settings = {"delta": options.delta, "video": options.video} | ({} if saved else job.config["env"])
     policies = digest_values([(each.name, each.source) for each in evaluation.candidates])
     inputs = {"posterior": source and source.digests.get("posterior"), "policies": policies}
     name = "given" if options.policies or options.policy_features else "default"
     folder = StageFolder(evaluation.home / "evaluate" / f"{name}-{digest_values([settings, inputs])[:8]}")
     paths = {"run": str(evaluation.home)} | ({"posterior": str(path)} if path else {})
     measured = evaluation.measure()
-    if folder.manifest() and (result := folder.result()):
-        return result | paths | ({"plot": str(folder.path / Path(result["plot"]).name)} if "plot" in result else {})
-    with folder.locked(), open_session(job, folder, "evaluate", settings, inputs, evaluation.home) as session:
-        result = paths | _judge(job, measured, source)
-        if saved and source and measurer:
-            result |= compare_with_truth(measurer, saved, measured)
-            if plot := draw_reward(folder.path, measurer):
-                result["plot"] = str(plot)
-                session.tracker.send("image", {"name": plot.stem, "path": str(plot.resolve())})
-        session.tracker.send("table", result["policies"])
-        return session.finish(result)
+    result = folder.manifest() and folder.result()
+    if not result:
+        with folder.locked(), open_session(job, folder, "evaluate", settings, inputs, evaluation.home) as session:
+            result = paths | _judge(job, measured, source)
+            if saved and source and measurer:
+                result |= compare_with_truth(measurer, saved, measured)
+                if plot := draw_reward(folder.path, measurer):
+                    result["plot"] = str(plot)
+            if options.video:
+                result["videos"] = _film(evaluation, folder.path)
+            _track(session, result)
+            session.finish(result)
+    # The folder may have moved since the result was written.
+    moved: dict[str, Any] = {"plot": str(folder.path / Path(result["plot"]).name)} if "plot" in result else {}
+    if options.video:
+        moved["videos"] = {name: str(folder.path / Path(path).name) for name, path in result["videos"].items()}
+    return result | paths | moved
+
+
+def _film(evaluation: Evaluation, folder: Path) -> dict[str, str]:
+    from rlx.report.clips import write_clip
+
+    measurer, source, clips = evaluation.measurer, evaluation.source, {}
+    for index, each in enumerate(evaluation.candidates):
+        if measurer and each.footage:
+            footage, path = each.footage(), folder / f"{index}_{re.sub(r'[^A-Za-z0-9]+', '_', each.name)[-60:]}.mp4"
+            payable = source and not (source.reads_actions and footage.episode.actions is None)
+            write_clip(path, measurer.task, footage, source.reward(measurer.task) if source and payable else None)
+            clips[each.name] = str(path)
+    return clips
+
+
+def _track(session: Session, result: dict[str, Any]) -> None:
+    """Clips stay here, since they may show demonstrations."""
+    pictures = [Path(result["plot"])] if "plot" in result else []
+    if "posterior" in result and session.tracker.process:
+        from rlx.report import plots
+
+        pictures.append(session.folder.path / "bounds.png")
+        with atomic_write(pictures[-1]) as file:
+            file.write(plots.as_png(plots.bounds(result["policies"], result["delta"])))
+    for path in pictures:
+        session.tracker.send("image", {"name": path.stem, "path": str(path.resolve())})
+    session.tracker.send("table", result["policies"])
 
 
 def next_command(job: Job, result: dict[str, Any]) -> None:

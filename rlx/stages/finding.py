@@ -12,7 +12,10 @@ from rlx.stages.schemas import FILE_KEYS
 from rlx.stages.words import for_hydra, key_of, value_of
 from rlx.store.folders import StageFolder
 
-LATER_KEYS = ("mcmc", "policies", "policy_features", "posterior", "delta", "episodes", "out", "policy", "checkpoints")
+LATER_KEYS = (
+    *("mcmc", "policies", "policy_features", "posterior", "delta", "episodes", "video"),
+    *("out", "policy", "checkpoints", "sample", "terminal", "port", "questions"),
+)
 
 
 def implied_words(words: Sequence[str], config_dir: Path | None) -> list[str]:

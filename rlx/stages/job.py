@@ -45,8 +45,7 @@ class Job:
 
     @property
     def threads(self) -> int:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        return self.options.threads or cores or 1
+        return self.options.threads or available_cores()
 
     @property
     def typed(self) -> set[str]:
@@ -66,6 +65,10 @@ class Job:
         words = [word for word in self.words if key_of(word).split(".")[0] not in (*without, "json", "hydra")]
         flags = ["--config-dir", os.path.relpath(self.config_dir)] if self.config_dir else []
         return f"rlx {command} {for_shell([*flags, *words, *extra])}".rstrip()
+
+
+def available_cores() -> int:
+    return (len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()) or 1
 
 
 def options_of(group: str, config_dir: Path | None) -> list[str]:

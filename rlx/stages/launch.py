@@ -4,45 +4,62 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from dataclasses import replace
+from datetime import datetime
 from functools import partial
 from importlib import import_module
 from pathlib import Path
 
 import hydra
-from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.errors import HydraException
 from omegaconf import DictConfig
 
-from rlx.core.errors import InputError, RlxError
+from rlx.core.errors import InputError
 from rlx.report import summaries
-from rlx.stages import train
+from rlx.stages import sweeps, train
 from rlx.stages.finding import implied_words, make_job
+from rlx.stages.identity import OUTPUTS
 from rlx.stages.job import CONF, check_config_dir, tuning_words
 from rlx.stages.session import job_start
-from rlx.stages.words import for_hydra, key_of
+from rlx.stages.words import for_hydra, key_of, quote, value_of
 
 
 def launch(command: str, typed: Sequence[str], flags: Sequence[str], config_dir: Path | None) -> None:
     """`flags` are Hydra's own; with none, there is one job and no need for its runner."""
     if config_dir:
         check_config_dir(config_dir)
+    _prepare_process()
+    if command == "report":  # several values choose several runs for the one report
+        flags = [flag for flag in flags if flag != "--multirun"]
     sweep = "--multirun" in flags
-    words = [for_hydra(word, sweep) for word in typed]
+    words = [for_hydra(word, sweep or command == "report") for word in typed]
+    if not sweep and value_of(words, "hydra/launcher"):
+        raise InputError("hydra/launcher= runs the jobs of a sweep. Add -m.")
     if not flags:
-        run_job(command, words, config_dir)
+        first, *alternatives = sweeps.expand(words) if command == "report" else [words]
+        print(run_job(command, config_dir, first, None, alternatives), flush=True)
         return
-    jobs = [make_job(command, each, config_dir) for each in (_expand(words) if sweep else [words])]
+    jobs = [make_job(command, each, config_dir) for each in (sweeps.expand(words) if sweep else [words])]
     for job in jobs if sweep and command == "train" else []:
         train.check(job)
     # Hydra composes each job once more, and needs the groups that a named run folder implies to do it.
     implied = [word for word in implied_words(jobs[0].words, config_dir) if key_of(word) != "run"]
-    implied += [] if sweep else tuning_words(words)
-    task = partial(_hydra_job, command, config_dir and config_dir.resolve(), implied)
-    sys.argv = ["rlx", *flags, *(["--config-dir", str(config_dir)] if config_dir else []), *implied, *words]
+    implied += sweeps.prepare_launcher(words) if sweep else tuning_words(words)
+    name = datetime.now().strftime("%Y-%m-%d_%H-%M-%S_%f")
+    folder = Path(value_of(words, "hydra.sweep.dir") or OUTPUTS / "multirun" / name)
+    worker = partial(run_job, command, config_dir and config_dir.resolve())
+    task = sweeps.Sweep(worker, len(jobs), len(implied), Path.cwd(), folder)
+    flags = [*flags, *(["--config-dir", str(config_dir)] if config_dir else [])]
+    try:
+        run_hydra(command, [*flags, *implied, *words, f"hydra.sweep.dir={quote(str(folder))}"], task)
+    finally:
+        task.report()
+
+
+def run_hydra(command: str, arguments: Sequence[str], task: Callable[[], None]) -> None:
+    sys.argv = ["rlx", *arguments]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # errors come back here, instead of ending the process in Hydra's words
 
     def main(config: DictConfig) -> None:
@@ -54,45 +71,28 @@ def launch(command: str, typed: Sequence[str], flags: Sequence[str], config_dir:
         raise InputError(" ".join(str(error).split()[:60])) from error
 
 
-def _expand(words: list[str]) -> list[list[str]]:
-    """A sweep's jobs, so that a mistake in the last one is found before the first one runs."""
-    try:
-        overrides = OverridesParser.create().parse_overrides(words)
-    except HydraException as error:
-        raise InputError(f"cannot read '{getattr(error, 'override', '')}': {str(error).splitlines()[0]}.") from error
-    jobs: list[list[str]] = [[]]
-    for word, override in zip(words, overrides, strict=True):
-        key = override.get_key_element()
-        swept = (
-            [f"{key}={each}" for each in override.sweep_string_iterator()] if override.is_discrete_sweep() else [word]
-        )
-        jobs = [[*job, choice] for job in jobs for choice in swept]
-    return jobs
-
-
-def _hydra_job(command: str, config_dir: Path | None, implied: list[str]) -> None:
-    words = list(HydraConfig.get().overrides.task)[len(implied) :]
-    try:
-        run_job(command, words, config_dir)
-    except RlxError as error:
-        # Hydra goes on with the other jobs and raises only the first failure, so each is reported as it happens.
-        logging.getLogger("rlx").error(f"job {' '.join(words)} failed: {error}")
-        raise
-
-
-def run_job(command: str, words: Sequence[str], config_dir: Path | None) -> None:
+def run_job(
+    command: str,
+    config_dir: Path | None,
+    words: Sequence[str],
+    threads: int | None,
+    alternatives: Sequence[Sequence[str]] = (),
+) -> str:
+    """What to print."""
     started = job_start()
     _prepare_process()
     job = replace(make_job(command, words, config_dir), started=started)
+    if threads and not job.options.threads:
+        job = job.with_values({"threads": threads})
     stage = import_module(f"rlx.stages.{command}")
+    others = [[make_job(command, each, config_dir) for each in alternatives]] if alternatives else []
     # Standard output is for the result alone, whatever a user's environment may print.
     with redirect_stdout(sys.stderr):
-        result = stage.run(job)
+        result = stage.run(job, *others)
     if job.options.json:
-        print(json.dumps(result, indent=2), flush=True)
-        return
+        return json.dumps(result, indent=2)
     following = stage.next_command(job, result)
-    print(*getattr(summaries, command)(result), *([f"Next: {following}"] if following else []), sep="\n", flush=True)
+    return "\n".join([*getattr(summaries, command)(result), *([f"Next: {following}"] if following else [])])
 
 
 def _prepare_process() -> None:

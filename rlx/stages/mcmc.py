@@ -7,19 +7,20 @@ import numpy as np
 
 from rlx.bayes.diagnostics import diagnose
 from rlx.bayes.hmc import HmcSampler
-from rlx.bayes.posterior import Evidence, Posterior, find_map
+from rlx.bayes.posterior import Posterior, find_map
+from rlx.bayes.preferences import write_preferences
 from rlx.bayes.walks import WalkSampler
 from rlx.core.errors import InputError
 from rlx.core.protocols import Metrics
 from rlx.stages.job import Job
-from rlx.stages.problem import Problem, open_bayesian_run, pose
-from rlx.stages.saved_run import POSTERIOR
+from rlx.stages.problem import Problem, open_bayesian_run, typed_problem
+from rlx.stages.saved_run import POSTERIOR, PREFERENCES
 from rlx.stages.session import Session, open_session
 
 
 def run(job: Job) -> dict[str, Any]:
     job, saved = open_bayesian_run(job)
-    problem = pose(job, saved)
+    problem = typed_problem(job, saved)
     folder = problem.folder()
     paths = {"run": str(saved.path), "posterior": str(folder.path / POSTERIOR)}
     folder.manifest()
@@ -28,7 +29,7 @@ def run(job: Job) -> dict[str, Any]:
         with suppress(InputError):  # a damaged file is sampled again
             Posterior.load(folder.path / POSTERIOR)
             return result | paths
-    model = problem.model()
+    model = problem.model(collapse=job.mcmc.sampler == "hmc")
     with folder.locked(), open_session(job, folder, "mcmc", problem.settings, problem.inputs, saved.path) as session:
         given = model, job.mcmc, job.options.seed
         sampler = HmcSampler(*given, job.threads) if job.mcmc.sampler == "hmc" else WalkSampler(*given)
@@ -63,12 +64,11 @@ def _sample(session: Session, problem: Problem, sampler: HmcSampler | WalkSample
     )
     converged = sampler.done and found.meets(settings.ess, settings.rhat)
     mean = weights.mean(axis=(0, 1), dtype=np.float64)
-    demonstrations = len(problem.run.demonstrations.sums)
-    best = int(np.argmax(problem.sums[:demonstrations] @ mean))
-    longest = 0 if problem.lengths is None else problem.lengths.max()
+    if given := problem.given_preferences():
+        write_preferences(session.folder.path / PREFERENCES, given)
     Posterior(
         *(weights, mean, find_map(sampler.model, sampler.draws), converged),
-        evidence=Evidence(best, problem.sums[best], np.linalg.norm(problem.sums, axis=1).max(), longest),
+        evidence=problem.evidence(mean),
         per_state=getattr(session.job.algo, "per_state", False),
         features_digest=problem.inputs["features"],
     ).save(session.folder.path / POSTERIOR)

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -22,7 +23,10 @@ from rlx.store.feature_cache import Measured
 from rlx.store.files import digest_path
 from rlx.store.tensors import load_state
 
-EPISODES = 20
+if TYPE_CHECKING:
+    from rlx.report.clips import Footage
+
+EPISODES, LONGEST_CLIP = 20, 5000
 ATARI_STEP_BUDGET = 40_000
 """Unless `episodes` is given, no game starts after this many steps: a stalled one takes 27,000."""
 PLANNED_POLICIES = {"posterior_mean": "mean", "posterior_map": "map"}
@@ -36,6 +40,8 @@ class Candidate:
     measure: Callable[[], Measured]
     slow: bool = True
     """Whether the measurement is worth caching."""
+    footage: Callable[[], "Footage"] | None = None
+    """One of its episodes, to watch."""
 
 
 class Measurer:
@@ -43,7 +49,9 @@ class Measurer:
         self.job, self.task, self.source = job, task, source
         self.run = source.run if source else None
         self.posterior = source.posterior if source else None
-        self.exact = self.posterior is not None and task.mdp is not None
+        self.has_features = self.run is not None and self.run.bayesian
+        self.per_state = self.posterior is not None and self.posterior.per_state
+        self.exact = self.has_features and task.mdp is not None
         # Features are the same under every posterior, so only the reward's own digest keys a measurement.
         self.key = [source.digests["reward"]] if source else []
 
@@ -55,22 +63,36 @@ class Measurer:
 
     def candidate(self, name: str, file: Path | None = None) -> Candidate:
         """Check what a name refers to now, and leave the work for later."""
-        if name in PLANNED_POLICIES and self.exact:
-            return Candidate(name, name, lambda: self._solve(name, self.planned(PLANNED_POLICIES[name])), slow=False)
+        if name in PLANNED_POLICIES and self.exact and self.posterior:
+            from rlx.rl.planning import TablePolicy
+
+            table = self.planned(PLANNED_POLICIES[name])
+            return Candidate(
+                name, name, lambda: self._solve(name, table), False, partial(self._film, TablePolicy(table))
+            )
         built_in = name.lower() if name.lower() in BUILT_IN_POLICIES else None
         source = built_in or file or policy_file(name)
         if source is None:
             return self._recorded(name)
         digest, policy = built_in or policy_digest(Path(source)), load_policy(source, self.task, self.job)
         if self.exact:
-            return Candidate(name, digest, lambda: self._solve(name, self._table(policy)), slow=False)
+            return Candidate(
+                name, digest, lambda: self._solve(name, self._table(policy)), False, partial(self._film, policy)
+            )
         options = self.job.options
-        return Candidate(name, [digest, options.episodes, options.seed, *self.key], lambda: self._play(name, policy))
+        return Candidate(
+            name,
+            [digest, options.episodes, options.seed, *self.key],
+            lambda: self._play(name, policy),
+            True,
+            partial(self._film, policy),
+        )
 
     @cached_property
     def _phi(self) -> FeatureMap:
-        assert self.run is not None and self.posterior is not None
-        return np.eye(len(self.posterior.mean)).__getitem__ if self.posterior.per_state else self.run.phi(self.task.mdp)
+        assert self.run is not None
+        mdp = self.task.mdp
+        return np.eye(mdp.states).__getitem__ if mdp and self.per_state else self.run.phi(mdp)
 
     @property
     def _gamma(self) -> float:
@@ -79,7 +101,7 @@ class Measurer:
 
     def _play(self, name: str, policy: Policy) -> Measured:
         options, task = self.job.options, self.task
-        summed = FeatureWatcher(self._phi, self._gamma) if self.posterior else None
+        summed = FeatureWatcher(self._phi, self._gamma) if self.has_features else None
         paid = ReturnWatcher(self.source.reward(task)) if self.source and not summed else None
         watchers = [watcher for watcher in (summed, paid) if watcher]
         budget = ATARI_STEP_BUDGET if task.game and not options.episodes else np.inf
@@ -93,6 +115,13 @@ class Measurer:
         length = float(scores.lengths.mean())
         return Measured(name, features, returned, length, len(scores.lengths), cut, learned_return=learned)
 
+    def _film(self, policy: Policy) -> "Footage":
+        from rlx.demos.record import record, recording_seed
+        from rlx.report.clips import Footage
+
+        task, seed = replace(self.task, horizon=min(self.task.horizon, LONGEST_CLIP)), self.job.options.seed
+        return Footage(record([policy], task, 1, seed, sample=False).episodes, recording_seed(seed))
+
     def _recorded(self, name: str) -> Candidate:
         from rlx.demos.load import load_demonstrations, locate
 
@@ -105,15 +134,20 @@ class Measurer:
         def measure() -> Measured:
             return self.of_episodes(name, load_demonstrations(path, self.task, self.job.threads))
 
-        return Candidate(name, [digest_path(path), *self.key], measure, slow=not self.exact)
+        def footage() -> "Footage":
+            from rlx.report.clips import Footage
+
+            return Footage(load_demonstrations(path, self.task, self.job.threads).episodes.first(1))
+
+        return Candidate(name, [digest_path(path), *self.key], measure, not self.exact, footage)
 
     def of_episodes(self, name: str, recorded: Demonstrations) -> Measured:
         episodes, returns = recorded.episodes, recorded.discounted_returns(self._gamma if self.exact else 1)
-        features = feature_sums(self._phi, episodes, self._gamma).mean(axis=0) if self.posterior else None
+        features = feature_sums(self._phi, episodes, self._gamma).mean(axis=0) if self.has_features else None
         cut = int(np.sum(episodes.lengths >= self.task.horizon)) if self.task.game else None
         returned = None if returns is None else float(returns.mean())
         measured = Measured(name, features, returned, float(episodes.lengths.mean()), len(episodes), cut)
-        if self.source is None or self.posterior or (episodes.actions is None and self.source.reads_actions):
+        if self.source is None or self.has_features or (episodes.actions is None and self.source.reads_actions):
             return measured
         return replace(measured, learned_return=float(reward_sums(self.source.reward(self.task), episodes).mean()))
 
@@ -138,14 +172,16 @@ class Measurer:
         """Exact expectations: from the start distribution without end, and as the best demonstration was made."""
         from rlx.rl.planning import Planner
 
-        mdp, run, posterior = self.task.mdp, self.run, self.posterior
-        assert mdp is not None and run is not None and posterior is not None
-        planner, saved, best = Planner(mdp), load_state(run.file(CHOICES)), posterior.evidence.best_demonstration
-        first, end = saved["offsets"][best : best + 2]
+        mdp, run = self.task.mdp, self.run
+        assert mdp is not None and run is not None
+        planner, project = Planner(mdp), (lambda visits: visits if self.per_state else visits @ mdp.features)
         visits = planner.visits(table, mdp.start, self._gamma, self.task.horizon if self._gamma == 1 else None)
-        alike = planner.visits(table, np.eye(1, mdp.states, saved["states"][first])[0], self._gamma, end - first)
-        features, like_for_like = (each if posterior.per_state else each @ mdp.features for each in (visits, alike))
-        measured = Measured(name, features, like_for_like=like_for_like)
+        measured = Measured(name, project(visits))
+        if self.posterior:
+            saved, best = load_state(run.file(CHOICES)), self.posterior.evidence.best_demonstration
+            first, end = saved["offsets"][best : best + 2]
+            alike = planner.visits(table, np.eye(1, mdp.states, saved["states"][first])[0], self._gamma, end - first)
+            measured = replace(measured, like_for_like=project(alike))
         if mdp.true_weights is None:
             return measured
         rewards = mdp.features @ mdp.true_weights

@@ -1,13 +1,15 @@
 """The inference problem that a job's words pose on a run. `mcmc` samples it; later stages find its posterior."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from rlx.bayes.model import Model
+from rlx.bayes.posterior import Evidence
 from rlx.bayes.preferences import ranked_pairs, read_preferences
 from rlx.bayes.priors import make_prior
 from rlx.bayes.ranking import MOST_FEATURES, ranking_model
@@ -18,11 +20,22 @@ from rlx.stages import identity, train
 from rlx.stages.finding import find_run, open_run
 from rlx.stages.job import Job
 from rlx.stages.saved_run import CHOICES, POSTERIOR, SavedRun, posterior_file
+from rlx.store.feature_cache import Measured
 from rlx.store.files import digest_path, digest_values
 from rlx.store.folders import StageFolder
 from rlx.store.tensors import load_state
 
-NOT_FOR_MCMC = ("policies", "policy_features", "posterior", "delta", "episodes")
+NOT_FOR_MCMC = (
+    "policies",
+    "policy_features",
+    "posterior",
+    "delta",
+    "episodes",
+    "video",
+    "terminal",
+    "port",
+    "questions",
+)
 
 
 def sampling_settings(job: Job) -> dict[str, Any]:
@@ -40,9 +53,32 @@ class Problem:
     run: SavedRun
     sums: np.ndarray
     """The demonstrations' feature sums, then those of the policies that preferences name."""
+    names: list[str]
     lengths: np.ndarray | None
     pairs: np.ndarray
+    own_pairs: int
+    """How many of the first pairs are the run's own ranking, which a preferences file adds to."""
     description: str
+
+    def given_preferences(self) -> list[tuple[str, str]]:
+        """The rows of a preferences file that poses this problem."""
+        return [(self.names[better], self.names[worse]) for better, worse in self.pairs[self.own_pairs :]]
+
+    def with_preferences(self, preferred: Sequence[tuple[Measured, Measured]]) -> "Problem":
+        new = list({each.name: each for pair in preferred for each in pair if each.name not in self.names}.values())
+        names = self.names + [each.name for each in new]
+        return replace(
+            self,
+            sums=np.vstack([self.sums, *(np.asarray(each.features) for each in new)]),
+            names=names,
+            lengths=None if self.lengths is None else np.append(self.lengths, [each.length_mean or 0 for each in new]),
+            pairs=np.vstack([self.pairs, [[names.index(each.name) for each in pair] for pair in preferred]]),
+        )
+
+    def evidence(self, mean: np.ndarray) -> Evidence:
+        best = int(np.argmax(self.sums[: len(self.run.demonstrations.sums)] @ mean))
+        longest = 0 if self.lengths is None else self.lengths.max()
+        return Evidence(best, self.sums[best], np.linalg.norm(self.sums, axis=1).max(), longest)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -63,8 +99,8 @@ class Problem:
         parent = self.run.path / "mcmc"
         return StageFolder(next(iter(sorted(parent.glob(f"*-{digest}"))), parent / f"{name}-{digest}"))
 
-    def model(self) -> Model:
-        algo, sampler = self.job.algo, self.job.mcmc.sampler
+    def model(self, collapse: bool) -> Model:
+        algo = self.job.algo
         if isinstance(algo, settings.Brex):
             wall = (
                 self.run.settings.get("env.kind") == "atari"
@@ -72,7 +108,7 @@ class Problem:
                 else algo.worst_nonnegative
             )
             nonnegative = self.sums[self.run.demonstrations.worst] if wall else None
-            return ranking_model(self.sums, self.pairs, algo.beta, nonnegative, collapse=sampler == "hmc")
+            return ranking_model(self.sums, self.pairs, algo.beta, nonnegative, collapse)
         from rlx.bayes.boltzmann import BoltzmannLikelihood, count_choices
 
         mdp, saved = self.run.mdp, load_state(self.run.file(CHOICES))
@@ -93,33 +129,44 @@ def open_bayesian_run(job: Job) -> tuple[Job, SavedRun]:
     return job, open_run(job, folder)
 
 
-def pose(job: Job, run: SavedRun) -> Problem:
-    cached, path = run.demonstrations, job.options.preferences
+def typed_problem(job: Job, run: SavedRun) -> Problem:
+    """The one that the job's words pose."""
     if isinstance(job.algo, settings.Birl):
         return _pose_birl(job, run)
-    count = len(cached.sums)
-    if path and "preferences" in run.inputs and ("preferences" not in job.typed or _is_training_file(run, Path(path))):
+    path = Path(job.options.preferences) if job.options.preferences else None
+    if path and "preferences" in run.inputs and ("preferences" not in job.typed or _is_training_file(run, path)):
         path = None
-    pairs, sources = np.zeros((0, 2), int), []
-    if cached.pairs is not None or not path:
+    problem = pose(job, run, path)
+    if not len(problem.pairs):
+        raise InputError("one episode gives no preference. Give at least two rows of features.")
+    return problem
+
+
+def pose(job: Job, run: SavedRun, path: Path | None, assume_order: bool = True) -> Problem:
+    """Bayesian REX's, with the preferences at `path`. Without them, `assume_order` ranks a table of features."""
+    cached, pairs, sources = run.demonstrations, np.zeros((0, 2), int), []
+    count = len(cached.sums)
+    if cached.pairs is not None or (assume_order and not path):
         pairs = ranked_pairs(np.arange(count)) if cached.pairs is None else cached.pairs
         sources.append(f"{len(pairs):,} pairs from {count:,} episodes ranked {cached.ranking}")
-    sums, lengths = cached.sums, cached.lengths
+    sums, names, lengths, own = cached.sums, cached.names, cached.lengths, 0 if cached.pairs is None else len(pairs)
     if path:
         known = set(cached.names)
         policies = [policy for policy in run.cache.remembered() if policy.name not in known]
-        extra = read_preferences(Path(path), cached.names + [policy.name for policy in policies], count)
+        extra = read_preferences(path, cached.names + [policy.name for policy in policies], count)
         # Only the policies that are named join the problem, so evaluating others later leaves it the same.
         named = np.unique(extra[extra >= count])
         extra = np.where(extra < count, extra, count + np.searchsorted(named, extra))
-        sums = np.vstack([sums, *(np.asarray(policies[row - count].features) for row in named)])
+        policies = [policies[row - count] for row in named]
+        sums, names = (
+            np.vstack([sums, *(np.asarray(each.features) for each in policies)]),
+            names + [each.name for each in policies],
+        )
         if lengths is not None:
-            lengths = np.append(lengths, [policies[row - count].length_mean or 0 for row in named])
+            lengths = np.append(lengths, [each.length_mean or 0 for each in policies])
         pairs = np.vstack([pairs, extra])
         sources.append(f"{len(extra):,} preferences from {path}")
-    if not len(pairs):
-        raise InputError("one episode gives no preference. Give at least two rows of features.")
-    return Problem(job, run, sums, lengths, pairs, ", and ".join(sources))
+    return Problem(job, run, sums, names, lengths, pairs, own, ", and ".join(sources) or "no preferences")
 
 
 def _is_training_file(run: SavedRun, path: Path) -> bool:
@@ -132,7 +179,7 @@ def _pose_birl(job: Job, run: SavedRun) -> Problem:
     cached, steps = run.demonstrations, len(load_state(run.file(CHOICES))["rows"])
     sums = demonstrated_visits(run) if job.algo.per_state else cached.sums
     description = f"{steps:,} demonstrated actions in {len(sums):,} episodes"
-    return Problem(job, run, sums, cached.lengths, np.zeros((0, 2), int), description)
+    return Problem(job, run, sums, cached.names, cached.lengths, np.zeros((0, 2), int), 0, description)
 
 
 def demonstrated_visits(run: SavedRun) -> np.ndarray:
@@ -156,7 +203,7 @@ def find_posterior(job: Job, run: SavedRun) -> Path:
     found, typed = run.posterior_files(), job.typed & {*sampling_settings(job), "preferences"} - {"seed"}
     if len(found) == 1 and not typed:
         return found[0]
-    folder = pose(job, run).folder()
+    folder = typed_problem(job, run).folder()
     if folder.result():
         return folder.path / POSTERIOR
     if typed or not found:

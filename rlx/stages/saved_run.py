@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 
 POLICY, DISCRIMINATOR, ENCODER = "policy.safetensors", "discriminator.safetensors", "encoder.safetensors"
 MDP, CHOICES, POSTERIOR = "mdp.safetensors", "demonstrations.safetensors", "posterior.npz"
-EXAMPLES = "examples.safetensors"
+EXAMPLES, PREFERENCES = "examples.safetensors", "preferences.csv"
 
 BAYESIAN, RANKERS = ("brex", "birl"), ("trex", "drex")
 """The algorithms that learn a reward and no policy: those with a posterior, and those without."""

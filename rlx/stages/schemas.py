@@ -72,10 +72,29 @@ class DemosOptions(ExportOptions):
     sample: bool
 
 
+@dataclass(frozen=True, kw_only=True)
+class EvaluateOptions(Options):
+    video: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class RankOptions(Options):
+    terminal: bool
+    port: int = within(0, 65_535)
+    questions: int | None = within(1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReportOptions(ExportOptions):
+    runs: list[str] | None
+
+
 COMMANDS: dict[str, type] = {
     "train": Options,
     "mcmc": Options,
-    "evaluate": Options,
+    "evaluate": EvaluateOptions,
+    "rank": RankOptions,
+    "report": ReportOptions,
     "demos": DemosOptions,
     "export": ExportOptions,
 }

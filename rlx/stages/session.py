@@ -4,8 +4,9 @@ import math
 import signal
 import threading
 import time
+import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,13 @@ from rlx.report.progress import progress
 from rlx.report.summaries import number
 from rlx.report.tracking import Tracker
 from rlx.stages.job import Job
+from rlx.store.files import write_text
 from rlx.store.folders import StageFolder
 from rlx.store.tensors import load_state, save_state
 
 CHECKPOINT_SECONDS = 10
 ROWS = 32
+ORDINARY_HANDLERS = (signal.SIG_DFL, signal.SIG_IGN, signal.default_int_handler)
 HEADLINES = {"eval_return": "true return", "pretrain/ranking": "ranking loss", "mcmc/ess_min": "ESS"}
 
 _process_start: list[float] = [rlx.STARTED]
@@ -106,7 +109,9 @@ class Session:
 
     def finish(self, result: dict[str, Any]) -> dict[str, Any]:
         self.folder.write_result(result)
-        self.tracker.send("summary", {key: value for key, value in result.items() if not isinstance(value, list)})
+        self.tracker.send(
+            "summary", {key: value for key, value in result.items() if not isinstance(value, list | dict)}
+        )
         return result
 
 
@@ -121,7 +126,9 @@ def _deferred_signals() -> Iterator[list[int]]:
         received.append(number)
 
     in_main = threading.current_thread() is threading.main_thread()
-    previous = {each: signal.signal(each, note) for each in (signal.SIGINT, signal.SIGTERM) if in_main}
+    # A launcher's own handler stays: submitit's sits out Slurm's SIGTERM, so that it can queue the job again.
+    free = [each for each in (signal.SIGINT, signal.SIGTERM) if signal.getsignal(each) in ORDINARY_HANDLERS]
+    previous = {each: signal.signal(each, note) for each in free if in_main}
     try:
         yield received
     finally:
@@ -142,20 +149,24 @@ def open_session(
         entity=job.wandb.entity,
         job_type=stage,
         config=job.config | {"run": str(run)},
-        **_wandb_names(job, run),
+        **_wandb_names(job, run, folder.path if stage == "mcmc" else None),
     )
     status = 1
     try:
         yield Session(job, folder, tracker)
         status = 0
-    except RlxError as error:
-        status = error.exit_status
+    except Exception as error:
+        status = getattr(error, "exit_status", 1)
+        with suppress(OSError):
+            write_text(folder.path / "error.log", traceback.format_exc())
         raise
     finally:
         tracker.close(status)
 
 
-def _wandb_names(job: Job, run: Path) -> dict[str, str]:
+def _wandb_names(job: Job, run: Path, posterior: Path | None) -> dict[str, str]:
     """A group holds the seeds of one setting."""
     setting = "/".join(run.parts[-4:-1]) if run.name.startswith("seed_") else run.as_posix()
+    sampling = posterior.name.rpartition("-")[0] if posterior else "default"
+    setting += "" if sampling == "default" else f"/{sampling}"
     return {"group": setting[-120:], "name": f"{setting[-100:]}/seed_{job.options.seed}"}

@@ -101,6 +101,8 @@ def train(job: Job, folder: StageFolder) -> dict[str, Any]:
     with folder.locked():
         # Another process may have got here first.
         identity.check_same(folder, own, inputs)
+        if result := _finished(job, folder):
+            return result
         with open_session(job, folder, "train", own | {"steps": job.options.steps}, inputs, folder.path) as session:
             if task and task.mdp:
                 save_state(folder.path / MDP, task.mdp.state())

@@ -21,6 +21,7 @@ from rlx.rl.cloning import QUICK_CLONING, CloningLearner
 from rlx.rl.networks import seed_torch, use_torch
 from rlx.stages.job import Job
 from rlx.stages.session import Session
+from rlx.store.tensors import save_state
 
 
 def train_encoders(session: Session, task: Task, episodes: Episodes, pairs: np.ndarray) -> tuple[Ensemble, int]:
@@ -36,6 +37,8 @@ def train_encoders(session: Session, task: Task, episodes: Episodes, pairs: np.n
     session.train(learner)
     if isinstance(job.algo, settings.Trex):
         return trex_rewards(learner), learner.step
+    if job.pretrain.vae:
+        save_state(session.folder.path / "reconstructions.safetensors", learner.members[0].reconstructions())
     return Ensemble([member.average for member in learner.members]), learner.step
 
 

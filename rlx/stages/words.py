@@ -59,7 +59,7 @@ def for_hydra(word: str, sweep: bool) -> str:
         raise InputError(f"'{word}' is not of the form key=value. A path with spaces needs the shell's quotes.")
     if key in TEXT_KEYS and value:
         return f"{key}={','.join(map(quote, _split(value) if sweep else [value]))}"
-    if key == "policies" and value != "null":
+    if key in ("policies", "runs") and value != "null":
         if value.startswith("[") and value.endswith("]"):
             lists = [_split(each) for each in (re.split(r"\],\s*\[", value[1:-1]) if sweep else [value[1:-1]])]
         else:

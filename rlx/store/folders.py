@@ -3,7 +3,7 @@
 import json
 import subprocess
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -12,11 +12,12 @@ import filelock
 import yaml
 
 from rlx import __version__
-from rlx.core.errors import InputError, reading
+from rlx.core.errors import FolderBusy, InputError, reading
 from rlx.core.protocols import Metrics
 from rlx.store.files import FORMAT_VERSION, check_format, read_json, write_json, write_text
 
 PACKAGES = ("numpy", "scipy", "torch", "gymnasium", "mujoco", "ale-py", "stable-baselines3", "hydra-core", "wandb")
+LOCK = ".lock"
 OWN_NAMES = ("config.yaml", "metrics.jsonl", "result.json", "checkpoints", "features", "*.safetensors")
 
 
@@ -51,19 +52,8 @@ class StageFolder:
         if foreign and self.manifest() is None:
             raise InputError(f"{self.path} holds {foreign.name} but no manifest.json. Choose another run=.")
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
-        """The operating system releases the lock with the process, so a killed run leaves none behind."""
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = filelock.FileLock(self.path / ".lock", blocking=False)
-        try:
-            lock.acquire()
-        except filelock.Timeout:
-            raise InputError(f"another process is using {self.path}. Wait for it, or choose another run=.") from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def locked(self) -> AbstractContextManager[None]:
+        return lock(self.path / LOCK, self.path)
 
     def begin(self, manifest: dict[str, Any], config: dict[str, Any]) -> None:
         """Record what is about to run. From here until its result is written, the stage counts as unfinished."""
@@ -71,7 +61,8 @@ class StageFolder:
             leftover.unlink()
         write_json(self.path / "manifest.json", {"format_version": FORMAT_VERSION, **manifest, **_provenance()})
         write_text(self.path / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
-        (self.path / "result.json").unlink(missing_ok=True)
+        for outdated in ("result.json", "error.log"):
+            (self.path / outdated).unlink(missing_ok=True)
 
     def append_metrics(self, row: Metrics) -> None:
         with self.metrics_path.open("a") as file:
@@ -81,6 +72,26 @@ class StageFolder:
         """Drop what was logged after the checkpoint, since those steps will be done again."""
         lines = self.metrics_path.read_text().splitlines(keepends=True) if self.metrics_path.exists() else []
         write_text(self.metrics_path, "".join(line for line in lines[:rows] if line.endswith("\n")))
+
+
+@contextmanager
+def lock(path: Path, guarded: Path) -> Iterator[None]:
+    """The operating system releases the lock with the process, so a killed run leaves none behind."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    held = filelock.FileLock(path, blocking=False)
+    try:
+        held.acquire()
+    except filelock.Timeout:
+        raise FolderBusy(guarded) from None
+    try:
+        yield
+    finally:
+        held.release()
+
+
+def wait_for(folder: Path) -> None:
+    with filelock.FileLock(folder / LOCK):
+        pass
 
 
 def _provenance() -> dict[str, Any]:

@@ -1,0 +1,3 @@
+# @package hydra.launcher
+n_jobs: -1 # one job on each core
+batch_size: "1"

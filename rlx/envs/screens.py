@@ -1,0 +1,78 @@
+"""Screens: a second copy of an environment that follows the same seed and actions, and can be looked at."""
+
+from collections.abc import Callable, Iterator
+from contextlib import closing
+
+import gymnasium as gym
+import numpy as np
+
+from rlx.core.errors import InputError
+from rlx.envs import spaces
+
+STATE_OF_OBSERVATION: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "CartPole-v1": np.asarray,
+    "MountainCar-v0": np.asarray,
+    "MountainCarContinuous-v0": np.asarray,
+    "Pendulum-v1": lambda obs: np.array([np.arctan2(obs[1], obs[0]), obs[2]]),
+    "Acrobot-v1": lambda obs: np.array([np.arctan2(obs[1], obs[0]), np.arctan2(obs[3], obs[2]), *obs[4:]]),
+}
+"""The classic tasks can be posed from an observation, so even recorded episodes can be drawn."""
+
+
+class GymScreen:
+    def __init__(self, make_env: Callable[..., gym.Env]) -> None:
+        self.env = make_env(render_mode="rgb_array")
+
+    def reset(self, seed: int) -> None:
+        self.env.reset(seed=seed)
+
+    def step(self, action: np.ndarray) -> None:
+        self.env.step(spaces.native_actions(self.env.action_space, action[None])[0])
+
+    def picture(self) -> np.ndarray:
+        try:
+            return np.asarray(self.env.render())
+        except Exception as error:  # each renderer has its own
+            raise cannot_render(error) from error
+
+    def close(self) -> None:
+        self.env.close()
+
+
+class AtariScreen:
+    """The game at its own size and in colour."""
+
+    def __init__(self, game: str) -> None:
+        from ale_py.vector_env import AtariVectorEnv
+
+        self.envs = AtariVectorEnv(game, 1, num_threads=1, img_height=210, img_width=160, grayscale=False, stack_num=1)
+
+    def reset(self, seed: int) -> None:
+        self.obs = self.envs.reset(seed=np.array([seed]))[0]
+
+    def step(self, action: np.ndarray) -> None:
+        self.obs = self.envs.step(np.array([action], np.int64))[0]
+
+    def picture(self) -> np.ndarray:
+        return self.obs[0, 0]
+
+    def close(self) -> None:
+        self.envs.close()
+
+
+def paint_classic(
+    make_env: Callable[..., gym.Env], name: str, obs: np.ndarray, rows: np.ndarray
+) -> Iterator[np.ndarray]:
+    with closing(GymScreen(make_env)) as screen:
+        screen.reset(0)
+        for row in rows:
+            screen.env.unwrapped.state = STATE_OF_OBSERVATION[name](obs[row])  # type: ignore[attr-defined]
+            yield screen.picture()
+
+
+def cannot_render(error: Exception) -> InputError:
+    reason = (str(error).splitlines() or [type(error).__name__])[0][:100]
+    return InputError(
+        f"the environment cannot be drawn here ({reason}). Without a display, MuJoCo needs OSMesa or EGL: "
+        "on Debian or Ubuntu, `apt install libosmesa6`, and leave MUJOCO_GL unset or set it to osmesa."
+    )
