@@ -39,10 +39,14 @@ def run_rlx(*words: object) -> dict[str, Any]:
     return json.loads(output) | {"wall_seconds": time.monotonic() - started, "peak_mb": usage.ru_maxrss / 1024}
 
 
-def run_side_by_side(commands: Sequence[Sequence[object]]) -> list[dict[str, Any]]:
-    """One command on each core, which finishes many runs sooner than giving each of them every core."""
+def side_by_side(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    """One item on each core, which finishes many runs sooner than giving each of them every core."""
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        return list(pool.map(lambda words: run_rlx(*words, "threads=1"), commands))
+        return list(pool.map(work, items))
+
+
+def run_side_by_side(commands: Sequence[Sequence[object]]) -> list[dict[str, Any]]:
+    return side_by_side(lambda words: run_rlx(*words, "threads=1"), commands)
 
 
 def read_jsonl(path: Path) -> list[dict[str, Any]]:

@@ -23,7 +23,7 @@ from rlx.stages.job import compose
 
 SLIDE = ("env=gym", "env.id=toy_envs:Slide-v0")
 SHORT = ("steps=8192", "rl.rollout=32", "rl.gamma=0.5", "rl.lr=0.01", "algo.clone_steps=100")
-RANKED = (*SLIDE, "demos=slow.npz", "steps=600", "algo.ensemble=2", "pretrain.sparsity=0.5")
+RANKED = (*SLIDE, "demos=slow.npz", "steps=600", "algo.ensemble=2")
 
 
 def write_slides(path, speeds, rewards=lambda actions: actions):
@@ -66,7 +66,7 @@ def test_only_the_order_of_episodes_is_read_and_the_policy_never_sees_the_true_r
 
 
 def test_drex_beats_a_demonstrator_that_has_no_ranking():
-    write_slides("slow.npz", [0.4] * 4, rewards=np.ones_like)
+    write_slides("slow.npz", [0.4] * 4, rewards=np.ones_like)  # its return is 8, which the file does not say
     result("train", "algo=drex", *RANKED, "algo.clone_steps=300", "algo.noise_episodes=6", "run=drex")
     assert result("train", "algo=rl", *SLIDE, "reward=drex", *SHORT)["return_mean"] > 1.2 * 8
 

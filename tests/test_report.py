@@ -84,7 +84,7 @@ def test_clips_move_and_trace_the_reward(words, frames):
     clips = result("evaluate", "run=a", "video=true", "episodes=1", "policies=[random]")["videos"]
     pictures = np.array([np.asarray(each) for each in read_clip(Path(clips["random"]))], int)
     assert pictures.shape == (frames, SIDE + TRACE_HEIGHT, SIDE, 3)
-    assert np.abs(pictures[-1, : SIDE - 20] - pictures[0, : SIDE - 20]).max() > 80
+    assert np.abs(pictures[-1, 20:SIDE] - pictures[0, 20:SIDE]).max() > 80
     assert pictures[0, SIDE + 20 :, 10:].min() < 180
 
 

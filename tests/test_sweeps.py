@@ -57,7 +57,10 @@ def test_a_pre_empted_job_is_queued_again_and_resumes():
         assert process.poll() is None, process.communicate()
         time.sleep(0.01)
     (log,) = Path("outputs/multirun").glob("*/.submitit/*/*_log.out")
-    os.kill(int(log.parent.name), signal.SIGUSR2)  # what Slurm sends before it takes the node away
+    controller = log.parent.name
+    worker = int(Path(f"/proc/{controller}/task/{controller}/children").read_text())
+    for sent in (signal.SIGTERM, signal.SIGUSR2):  # what Slurm sends before it takes the node away
+        os.kill(worker, sent)
     assert "True return" in process.communicate(timeout=120)[0] and process.returncode == 0
     assert "requeued" in log.read_text().lower()
     result(*words, "run=calm")

@@ -4,7 +4,7 @@ temporal: 4.0
 inverse: 0.53
 forward: 1.0
 ranking: 1.0
-sparsity: 6.0 # on vectors, the cost of each observed value that the ranking reward depends on
+sparsity: 0.08 # on vectors, the cost of each observed value that the ranking reward depends on
 
 pairs: 8 # of snippets, per update
 snippet_min: 50

@@ -11,4 +11,4 @@ rl:
   entropy: 0.0
   log_std: 0.0
 algo:
-  gradient_penalty: 0.1
+  gradient_penalty: 0.02

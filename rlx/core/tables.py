@@ -99,7 +99,7 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool] | None = None,
     head = [line.decode().strip(" \n").removeprefix("# ") for line in islice(body, HEAD_LINES)]
     cure = "Is it a CSV table, with as many cells in each row as in the first?"
     with reading(path, cure), warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-        separator = max(SEPARATORS, key=lambda each: _regular_rows(head, each))
+        separator = max(SEPARATORS, key=lambda each: (_shows_header(head, each, is_header), _regular_rows(head, each)))
         ending = _split(head, separator)
         rows = list(ending.values())
         start, header = _below_header(rows, is_header) if is_header else _at_numbers(rows)
@@ -139,6 +139,10 @@ def _split(lines: list[str], separator: str) -> dict[int, list[str]]:
     """The rows, by the line that each ends on: a quoted cell may hold line breaks."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     return {reader.line_num: [cell.strip() for cell in row] for row in reader}  # noqa: B035
+
+
+def _shows_header(head: list[str], separator: str, is_header: Callable[[list[str]], bool] | None) -> bool:
+    return is_header is not None and _below_header(list(_split(head, separator).values()), is_header)[0] is not None
 
 
 def _regular_rows(head: list[str], separator: str) -> bool:

@@ -18,7 +18,7 @@ from rlx.rewards.feature_sums import step_rewards
 from rlx.store.files import atomic_write
 
 MOST_FRAMES, FRAME_RATE = 500, 20
-SIDE, TRACE_HEIGHT = 400, 96
+SIDE, TRACE_HEIGHT, FONT_SIZE = 400, 96, 13
 INK, CURSOR = "#1f77b4", "#d62728"
 
 
@@ -84,7 +84,12 @@ def _trace(rewards: np.ndarray) -> Image.Image:
     heights = TRACE_HEIGHT - 5 - (TRACE_HEIGHT - 26) * (rewards - low) / (high - low + 1e-12)
     pen = ImageDraw.Draw(strip)
     pen.line(np.column_stack([np.linspace(0, SIDE - 1, len(rewards)), heights]).ravel().tolist(), INK)
-    pen.text((5, 3), f"learned reward: {low:.3g} to {high:.3g} a step, {rewards.sum():.4g} in all", "black")
+    pen.text(
+        (5, 3),
+        f"learned reward: {low:.3g} to {high:.3g} a step, {rewards.sum():.4g} in all",
+        "black",
+        font_size=FONT_SIZE,
+    )
     return strip
 
 
@@ -97,7 +102,9 @@ def _compose(
     image = image.resize((round(scale * image.width), round(scale * image.height)), blocky)
     frame.paste(image, ((SIDE - image.width) // 2, (SIDE - image.height) // 2))
     pen = ImageDraw.Draw(frame)
-    pen.text((5, SIDE - 15), f"step {row + 1:,} of {steps:,}", "white", stroke_width=2, stroke_fill="black")
+    count = f"step {row + 1:,} of {steps:,}"
+    pen.rectangle(pen.textbbox((4, 2), count, font_size=FONT_SIZE), "black")
+    pen.text((4, 2), count, "white", font_size=FONT_SIZE)
     if trace:
         frame.paste(trace, (0, SIDE))
         x = (SIDE - 1) * row / max(steps - 1, 1)

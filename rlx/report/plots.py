@@ -111,6 +111,6 @@ def bounds(policies: Sequence[dict[str, Any]], delta: float) -> Figure:
     sizes = np.abs([row["mean"] for row in policies])
     if sizes.max() > 20 * np.median(sizes) > 0:  # one policy that exploits the reward must not flatten the rest
         axes.set_xscale("symlog", linthresh=10 ** np.ceil(np.log10(np.median(sizes))), linscale=2)
-    axes.invert_yaxis()
+    axes.set_ylim(len(policies) - 0.5, -0.5)
     axes.set_xlabel(f"learned return: posterior mean (dot) and {100 * delta:g}% bound (bar)")
     return figure

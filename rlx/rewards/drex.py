@@ -32,10 +32,13 @@ class NoisyPolicy:
 
 
 def rank_by_noise(clone: Policy, task: Task, settings: Drex, seed: int) -> tuple[Episodes, np.ndarray]:
-    """Episodes at each level of noise, and their (better, worse) pairs. The true reward is left behind here."""
+    """Episodes at each level of noise, and their (better, worse) pairs. The true reward is left behind here.
+
+    The clone draws its actions: the most likely ones of a clone of varied episodes can come to rest.
+    """
     levels = np.arange(settings.noise_levels) / settings.noise_levels
     policies = [NoisyPolicy(clone, RandomPolicy(task.action_space), level) for level in levels]
-    episodes = record(policies, task, settings.noise_episodes, derive_seed(seed, "noise"), sample=False).episodes
+    episodes = record(policies, task, settings.noise_episodes, derive_seed(seed, "noise"), sample=True).episodes
     noise = np.repeat(levels, settings.noise_episodes)
     gaps = noise - noise[:, None]
     return episodes, np.argwhere((gaps > 0) & (gaps > settings.noise_gap - 1e-9))

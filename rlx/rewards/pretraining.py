@@ -89,7 +89,9 @@ class PretrainingLearner:
         terms = {"ranking": loss, "snippet_accuracy": accuracy}
         if "sparsity" in self.weights:
             reward = nn.Sequential(self.encoder.trunk, self.encoder.mean, self.reward_head)
-            terms["sparsity"] = losses.sparsity_loss(reward, inputs)
+            # The slope of a snippet's return, which is what the ranking loss sees.
+            length = float(drawn.weights.sum()) / (2 * self.settings.pairs)
+            terms["sparsity"] = length * losses.sparsity_loss(reward, inputs)
         return terms
 
     def _self_supervised(self, rng: np.random.Generator) -> dict[str, Tensor]:

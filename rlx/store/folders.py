@@ -59,7 +59,8 @@ class StageFolder:
         """Record what is about to run. From here until its result is written, the stage counts as unfinished."""
         for leftover in (*self.path.glob(".*.partial"), *self.path.glob("*/.*.partial")):
             leftover.unlink()
-        write_json(self.path / "manifest.json", {"format_version": FORMAT_VERSION, **manifest, **_provenance()})
+        described = {"format_version": FORMAT_VERSION, **manifest, **_provenance()}
+        write_json(self.path / "manifest.json", described, allow_nan=True)  # an environment's argument may be inf
         write_text(self.path / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
         for outdated in ("result.json", "error.log"):
             (self.path / outdated).unlink(missing_ok=True)
