@@ -89,12 +89,12 @@ class Inputs(nn.Module):
             obs = episodes.observations[np.random.default_rng(0).choice(rows, most) if len(rows) > most else rows]
             self.standardize(obs.mean(axis=0, dtype=np.float64), obs.std(axis=0, dtype=np.float64) + SPREAD_FLOOR)
 
-    def forward(self, values: Tensor) -> Tensor:
+    def forward(self, values: Tensor, pixel_type: torch.dtype = torch.float32) -> Tensor:
         if self.is_vector:
             standardized = (values - self.mean) * self.scale
             return standardized if self.limit is None else standardized.clamp(-self.limit, self.limit)
         if self.pixels:
-            return values.contiguous(memory_format=torch.channels_last) * self.pixel_scale
+            return values.contiguous(memory_format=torch.channels_last).to(pixel_type) * self.pixel_scale.to(pixel_type)
         columns = values.long().reshape(len(values), -1).T
         return torch.cat([nn.functional.one_hot(*pair) for pair in zip(columns, self.choices, strict=True)], 1).float()
 
@@ -108,6 +108,11 @@ def action_inputs(space: spaces.Space) -> Inputs:
 
 def device_of(network: nn.Module) -> torch.device:
     return next(network.parameters()).device
+
+
+def has_fast_bfloat16(device: torch.device) -> bool:
+    """Such a processor trains convolutions three times as fast in it as in single precision."""
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def load_weights(network: nn.Module, arrays: dict[str, np.ndarray]) -> None:
