@@ -1,5 +1,6 @@
 """The true returns that `rlx train` reports. They are measured beside training, and never steer it."""
 
+from dataclasses import replace
 from typing import Any
 
 from rlx.core.episodes import Demonstrations
@@ -13,6 +14,8 @@ from rlx.stages.reward_source import RewardSource
 from rlx.stages.schemas import group_of
 
 CURVE_EPISODES, FINAL_EPISODES = 5, 20
+CURVE_GAME_STEPS = 4500
+"""Five minutes of an Atari game. A stalled one would otherwise cost more than the training between two points."""
 
 
 def _play(policy: Policy, task: Task, reward: Reward | None, episodes: int, seed: int) -> tuple[Scores, list[float]]:
@@ -22,6 +25,8 @@ def _play(policy: Policy, task: Task, reward: Reward | None, episodes: int, seed
 
 
 def curve_point(policy: Policy, task: Task, reward: Reward | None, seed: int) -> Metrics:
+    if task.game:
+        task = replace(task, horizon=min(task.horizon, CURVE_GAME_STEPS))
     scores, learned = _play(policy, task, reward, CURVE_EPISODES, seed)
     point = {"eval_return": scores.returns.mean(), "eval_length": scores.lengths.mean()}
     return point | ({"eval_learned_return": learned[0]} if learned else {})
