@@ -3,6 +3,7 @@ steps: 1800000
 rl:
   envs: 32
   rollout: 64
+  restart_every: 300
   epochs: 5
   lr: 1.0e-3
   final_lr: 3.0e-5
