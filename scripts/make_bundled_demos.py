@@ -1,6 +1,6 @@
-"""The recipe for the bundled demonstrations: train `algo=rl` on the true reward, then record its last policy.
+"""The recipe for the bundled demonstrations: train `algo=rl` on the true reward, then record it.
 
-usage: python scripts/make_bundled_demos.py [ENV ...]
+usage: python scripts/make_bundled_demos.py [ENV | hopper.ranked ...]
 """
 
 import sys
@@ -21,18 +21,26 @@ EPISODES = {
     "walker2d": 6,
     "swimmer": 6,
     "ant": 4,
+    "pointmaze_left": 10,
+    "transfer_ant": 6,
 }
+RANKED_STEPS = {"hopper.ranked": 400_000}
+"""Twelve checkpoints of a learner that is stopped this early play an episode each."""
 SEED = 1000
 
 
 def main() -> None:
-    for env in sys.argv[1:] or EPISODES:
-        run = run_rlx("train", "algo=rl", f"env={env}", f"seed={SEED}")["run"]
+    for name in sys.argv[1:] or [*EPISODES, *RANKED_STEPS]:
+        env, dot, kind = name.partition(".")
+        budget = [f"steps={RANKED_STEPS[name]}"] if kind else []
+        recording = ["checkpoints=12", "sample=true"] if kind else [f"episodes={EPISODES[env]}"]
         with tempfile.TemporaryDirectory() as scratch:
             recorded = Path(scratch, "recorded.npz")
-            summary = run_rlx("demos", f"policy={run}", f"episodes={EPISODES[env]}", f"out={recorded}")
-            write_flat(BUNDLED / f"{summary['env']}.npz", load_demonstrations(recorded, None), next_observations=False)
-        print(f"{env}: mean return {summary['return_mean']:.0f}, lowest {summary['return_min']:.0f}")
+            run = run_rlx("train", "algo=rl", f"env={env}", f"seed={SEED}", *budget, f"run={scratch}/run")["run"]
+            summary = run_rlx("demos", f"policy={run}", *recording, f"out={recorded}")
+            bundled = BUNDLED / f"{summary['env']}{dot}{kind}.npz"
+            write_flat(bundled, load_demonstrations(recorded, None), next_observations=False)
+        print(f"{name}: returns from {summary['return_min']:.0f} to {summary['return_max']:.0f}")
 
 
 if __name__ == "__main__":

@@ -5,10 +5,10 @@ env:
   mask: null # [[first, last], ...]: rows of the 84 x 84 frame hidden from rewards; known for eleven games
   horizon: 27000
 rl:
-  envs: 32
-  rollout: 64
+  envs: 128
+  rollout: 32
   epochs: 3
-  batch: 256
+  batch: 512
   lr: 6.0e-4
   final_lr: 3.0e-5
   decay_steps: 5000000

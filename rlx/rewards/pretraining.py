@@ -19,7 +19,10 @@ from rlx.rl.networks import device_of, load_weights, seed_torch
 
 UPDATES_PER_ROUND = 4
 AVERAGED_ROUNDS = 50
-SHOWN = 6
+SHOWN, SAMPLE = 6, 4096
+LEVEL_QUANTILE = 0.01
+RANKING_LEAD = 2
+"""The SD that stretching adds along the ranking reward, over that of all the features together."""
 
 
 class PretrainingLearner:
@@ -50,7 +53,7 @@ class PretrainingLearner:
             }
         ).to(device_of(encoder))
         self.average = deepcopy(encoder).requires_grad_(False)
-        """The result: a moving average of the encoder, whose ranking of new episodes swings less than its own."""
+        """A moving average of the encoder, whose ranking of new episodes swings less than its own."""
         self.networks = nn.ModuleDict({"encoder": encoder, "losses": self.losses, "average": self.average})
         self.adam = Adam([*encoder.parameters(), *self.losses.parameters()], settings.lr, settings.weight_decay)
         self.step = 0
@@ -114,6 +117,36 @@ class PretrainingLearner:
             taken = self._tensor(actions[np.arange(snippets.FORWARD_STEPS)[:, None] + rows])
             terms["forward"] = self.losses["forward_loss"](phi, later, taken)
         return terms
+
+    def sample_observations(self) -> np.ndarray:
+        return self.episodes.observations[np.unique(np.linspace(0, self.episodes.steps - 1, SAMPLE).astype(int))]
+
+    def zero_level(self, rewards: np.ndarray) -> float:
+        """What to subtract from the ranking reward, given its values at `sample_observations`.
+
+        Snippets of equal length say nothing about a constant in the reward, yet it decides whether ending an episode
+        pays. So nearly every demonstrated step is made to earn more than the nothing that follows a termination, or
+        less where the better episodes are the shorter ones.
+        """
+        ending_is_good = np.sign(np.diff(self.episodes.lengths[self.preferences])).sum() > 0
+        return float(np.quantile(rewards, 1 - LEVEL_QUANTILE if ending_is_good else LEVEL_QUANTILE))
+
+    @torch.no_grad()
+    def result(self) -> Encoder:
+        """On vectors, the features are stretched along the ranking reward until it is their main direction.
+
+        The other losses fill the features with everything observed. Unstretched, the posterior mean pays for whatever
+        the better episodes happen to share, and a policy finds that out.
+        """
+        encoder = deepcopy(self.average)
+        if "sparsity" in self.weights:
+            phi = encoder(self._tensor(self.sample_observations()))
+            axis = nn.functional.normalize(self.reward_head.weight)
+            rewards = phi @ axis[0]
+            stretch = RANKING_LEAD * phi.var(dim=0).sum().sqrt() / rewards.std().clamp_min(1e-6)
+            encoder.project(torch.eye(encoder.size, device=axis.device) + stretch * axis.T @ axis)
+            encoder.mean.bias -= stretch * self.zero_level(rewards.cpu().numpy()) * axis[0]
+        return encoder
 
     @torch.no_grad()
     def reconstructions(self) -> State:

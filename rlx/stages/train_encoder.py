@@ -39,7 +39,7 @@ def train_encoders(session: Session, task: Task, episodes: Episodes, pairs: np.n
         return trex_rewards(learner), learner.step
     if job.pretrain.vae:
         save_state(session.folder.path / "reconstructions.safetensors", learner.members[0].reconstructions())
-    return Ensemble([member.average for member in learner.members]), learner.step
+    return Ensemble([member.result() for member in learner.members]), learner.step
 
 
 def _ensemble_learner(
