@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: run test test-slow lint install bench study demos
+.PHONY: run test test-slow test-ray lint install bench study demos
 
 run: $(READY)
 	$(BIN)/rlx train algo=airl env=halfcheetah
@@ -13,6 +13,13 @@ test: lint
 
 test-slow: $(READY)
 	$(BIN)/pytest -n 2 -m slow
+
+# Ray's launcher and joblib's cannot share an environment.
+test-ray:
+	$(PYTHON) -m venv .venv-ray
+	grep -v -i '^cloudpickle' constraints.txt > .venv-ray/constraints.txt
+	.venv-ray/bin/pip install --quiet -c .venv-ray/constraints.txt -e '.[ray]' pytest hypothesis
+	.venv-ray/bin/pytest tests/test_sweeps.py -k ray
 
 lint: $(READY)
 	$(BIN)/ruff check .
