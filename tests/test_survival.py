@@ -153,6 +153,14 @@ def test_run_folders_of_format_1_open():
     assert result("evaluate", "run=airl")["policies"][0]["return_mean"] > 40
     stored = json.loads(Path("airl/result.json").read_text())["steps"]
     assert result("train", "run=airl", f"steps={stored + 1}")["steps"] > stored
+    assert result("train", "run=optimised", "steps=300")["steps"] > 300
+    (stored,) = Path("trex").glob("evaluate/*/result.json")
+    expected = json.loads(stored.read_text())["policies"][-1]["learned_return"]
+    for cache in ("trex/evaluate", "trex/features/measured"):
+        shutil.rmtree(cache)
+    assert result("evaluate", "run=trex", "episodes=2")["policies"][-1]["learned_return"] == pytest.approx(
+        expected, 1e-4
+    )
     for name in ("brex", "birl"):
         (stored,) = Path(name).glob("evaluate/*/result.json")
         expected = json.loads(stored.read_text())["policies"]

@@ -1,0 +1,53 @@
+"""The manual's commands and links."""
+
+import io
+import re
+import shlex
+from unittest import mock
+
+import pytest
+from conftest import TESTS, run
+
+from rlx.stages.job import compose
+from rlx.stages.sweeps import expand
+
+PAGES = [TESTS.parent / "README.md", *sorted(TESTS.parent.glob("docs/*.md"))]
+SMALL = {
+    "train": ["steps=1", "threads=1"],
+    "mcmc": ["threads=1"],
+    "evaluate": ["episodes=1", "threads=1"],
+    "rank": ["terminal=true", "questions=1", "threads=1"],
+}
+NOT_QUICK = re.compile(r"breakout|hopper|launcher|my_|out/mine|=[\w/]+\.(npz|csv|zip)|\.zip")
+"""Commands that take long, or that stand for a reader's own files."""
+
+
+def commands(page):
+    blocks = re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL)
+    lines = [line for block in blocks for line in block.splitlines() if line.startswith("rlx ")]
+    return [shlex.split(line, comments=True)[1:] for line in lines]
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
+def test_quick_commands_run_and_the_others_have_valid_keys(page):
+    for command, *words in commands(page):
+        if any(NOT_QUICK.search(word) for word in words if not word.startswith("preferences=outputs/")):
+            if "--config-dir" not in words:
+                for job in expand([word for word in words if word != "-m" and "launcher" not in word]):
+                    compose(command, job)
+            continue
+        with mock.patch("sys.stdin", io.StringIO("left\n")):
+            ran = run(command, *words, *SMALL.get(command, []))
+        assert ran.status == 0 and ran.out, (command, words, ran.err)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([\w/.-]*)#?([\w-]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), (file, anchor)
