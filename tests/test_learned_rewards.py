@@ -44,10 +44,10 @@ def test_a_policy_beats_the_best_ranked_episode_even_under_other_dynamics(algo):
         result("mcmc", "run=ranked", "mcmc.ess=500")
     trained = result("train", "algo=rl", *SLIDE, "reward=ranked", *SHORT)
     assert trained["return_mean"] > 2.5 * trained["best_demo_return"] > 12
-    rows = rows_of(trained["run"])
-    assert np.corrcoef([[row["eval_return"], row["eval_learned_return"]] for row in rows], rowvar=False)[0, 1] > 0.9
     reversed_gear = result("train", "algo=rl", *SLIDE, "env.kwargs.gear=-1", "reward=ranked", *SHORT)
     assert reversed_gear["return_mean"] > 12 and "normalized_score" not in reversed_gear
+    rows = rows_of(reversed_gear["run"])  # the first run's curve is flat at the top from its start
+    assert np.corrcoef([[row["eval_return"], row["eval_learned_return"]] for row in rows], rowvar=False)[0, 1] > 0.9
     evaluated = result("evaluate", "algo=rl", *SLIDE, "reward=ranked", *SHORT[1:], "episodes=3")
     own, *others = evaluated["policies"]
     field = "lower_bound" if algo == "brex" else "learned_return"

@@ -10,6 +10,7 @@ from conftest import TESTS, run
 
 from rlx.stages.job import compose
 from rlx.stages.sweeps import expand
+from rlx.stages.words import for_hydra
 
 PAGES = [TESTS.parent / "README.md", *sorted(TESTS.parent.glob("docs/*.md"))]
 SMALL = {
@@ -34,7 +35,7 @@ def test_quick_commands_run_and_the_others_have_valid_keys(page):
         if any(NOT_QUICK.search(word) for word in words if not word.startswith("preferences=outputs/")):
             if "--config-dir" not in words:
                 for job in expand([word for word in words if word != "-m" and "launcher" not in word]):
-                    compose(command, job)
+                    compose(command, [for_hydra(word, sweep=False) for word in job])
             continue
         with mock.patch("sys.stdin", io.StringIO("left\n")):
             ran = run(command, *words, *SMALL.get(command, []))
