@@ -27,7 +27,7 @@ SEEDS = (0, 1, 2)
 RANDOM_RETURN, DEMO_RETURN = -278, 5891
 TARGET = RANDOM_RETURN + 0.9 * (DEMO_RETURN - RANDOM_RETURN)
 PEER_LIMITS = {"published": 600, "retuned": 240}
-SPEEDUPS = {"published": 25, "retuned": 6}
+SPEEDUPS = {"published": 50, "retuned": 12}
 CURVES = ROOT / "scripts/peers/halfcheetah_curves.json"
 FEW = ("demo_episodes=4", "demo_stride=20")
 

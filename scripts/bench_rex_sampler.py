@@ -48,7 +48,7 @@ def speed() -> list[bool]:
         error = np.abs((found - [expected["mean"], expected["quantile_05"]]) / expected["sd"]).max()
         rates = (f"{rate:,.0f}" for rate in (own, *peer))
         rows.append((game, *rates, f"{own / max(peer):.1f}", f"{whole['wall_seconds']:.1f}", f"{error:.3f}"))
-        met += [report_target(f"{game} ratio", own / max(peer), 5), report_target(f"{game} error", error, 0.1, True)]
+        met += [report_target(f"{game} ratio", own / max(peer), 10), report_target(f"{game} error", error, 0.1, True)]
     header = ["game", "rlx ESS/s", "NUTS, diagonal", "NUTS, dense", "ratio", "whole command, s", "largest error, SD"]
     print_table(header, rows)
     return met

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from arviz_stats.base import array_stats
 from conftest import data, task_of
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,6 +13,7 @@ from scipy import special, stats
 
 from rlx.bayes.boltzmann import BoltzmannLikelihood
 from rlx.bayes.bounds import lower_bound
+from rlx.bayes.diagnostics import diagnose
 from rlx.bayes.model import Model
 from rlx.bayes.posterior import find_map
 from rlx.bayes.preferences import ranked_pairs
@@ -184,3 +186,11 @@ def test_the_authors_features_give_the_expected_posterior(game):
 
 def test_ties_give_no_pair():
     assert ranked_pairs(np.array([3.0, 1.0, 3.0])).tolist() == [[0, 1], [2, 1]]
+
+
+@given(st.integers(2, 6), st.integers(8, 61), st.integers(0, 2), st.integers(0, 99))
+def test_diagnostics_equal_arviz_defaults_also_with_ties(chains, length, decimals, seed):
+    draws = np.random.default_rng(seed).normal(size=(chains, length, 3)).cumsum(axis=1).round(decimals)
+    found = diagnose(draws, threads=2)
+    assert found.ess_min == pytest.approx(array_stats.ess(draws, chain_axis=0, draw_axis=1).min())
+    assert found.rhat_max == pytest.approx(array_stats.rhat(draws, chain_axis=0, draw_axis=1).max())

@@ -12,8 +12,8 @@ from rlx.core.protocols import Metrics, State
 from rlx.core.seeding import stream
 from rlx.core.settings import Mcmc
 
-CHAINS = 64
-"""R-hat under 1.01 needs about 100 effective draws a chain, so more chains would overshoot an ESS of 10,000."""
+CHAINS, CHEAP_CHAINS = 64, 128
+"""R-hat under 1.01 needs about 100 effective draws a chain, so more chains may overshoot an ESS of 10,000."""
 ROUND = 8
 MARGIN = 1.12
 
@@ -39,7 +39,7 @@ class HmcSampler:
     def __init__(self, model: Model, settings: Mcmc, seed: int, threads: int = 1) -> None:
         self.model, self.settings, self.seed, self.threads = model, settings, seed, threads
         self.step = 0
-        self.chain_count = settings.chains or CHAINS
+        self.chain_count = settings.chains or (CHEAP_CHAINS if model.cheap else CHAINS)
         size = model.prior.size
         population = max(warmup.population_size(size), self.chain_count)
         self.chains = Chains.at(model, model.sample_prior(stream(seed, "prior"), population))
@@ -48,6 +48,8 @@ class HmcSampler:
         """The population at the end of warm-up, which the model stays adapted to from then on."""
         self.normal: np.ndarray | None = None
         self.blocks: list[np.ndarray] = []
+        self.expanded: np.ndarray | None = None
+        """The draws as weights, kept from the last check for the result."""
         self.thinning, self.next_check, self.done = 1, int(1.35 * settings.ess / self.chain_count) + ROUND, False
         self.diagnostics = Diagnostics(0.0, np.inf)
 
@@ -61,7 +63,7 @@ class HmcSampler:
 
     def advance(self) -> Metrics:
         rng = stream(self.seed, "hmc", self.step)
-        self.step += 1
+        self.step, self.expanded = self.step + 1, None
         with np.errstate(all="ignore"):  # a trajectory that diverges is simply rejected
             if self.kernel.temperature < 1:
                 self.chains, self.kernel = warmup.temper(self.model, self.chains, self.kernel, rng)
@@ -114,10 +116,12 @@ class HmcSampler:
         self.next_check = int(draws.shape[1] * min(MARGIN * shortfall, 4))
         while not self.done and self.next_check > 4 * max(settings.ess / self.chain_count, 1 / (settings.rhat - 1)):
             draws, self.thinning, self.next_check = draws[:, 1::2], 2 * self.thinning, self.next_check // 2
-        self.blocks = [draws]
+        self.blocks, self.expanded = [draws], self.expanded if self.done else None
 
     def weights(self) -> np.ndarray:
-        return self.model.weights(self.draws, stream(self.seed, "unseen directions")).astype(np.float32)
+        if self.expanded is None:
+            self.expanded = self.model.weights(self.draws, stream(self.seed, "unseen directions")).astype(np.float32)
+        return self.expanded
 
     def state(self) -> State:
         plain = {name: getattr(self, name) for name in ("step", "anchors", "normal", "thinning", "next_check", "done")}

@@ -30,6 +30,8 @@ class Model:
     """Whether the first coordinate must be at least 0."""
     basis: np.ndarray | None = None
     """Orthonormal rows that the coordinates refer to. If they span less than everything, a last one is the rest."""
+    cheap: bool = False
+    """Whether the arithmetic costs less than the calls to it, so that more chains come nearly free."""
 
     def sample_prior(self, rng: np.random.Generator, count: int) -> np.ndarray:
         z = self.prior.sample(rng, count)

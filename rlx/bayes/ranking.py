@@ -13,7 +13,7 @@ from rlx.core.errors import InputError
 MOST_FEATURES = 2048
 FEWEST_HIDDEN = 8
 """Fewer unseen directions than this are cheaper to sample than to replace by their length."""
-DENSE_ENTRIES = 2**16
+CHEAP_ENTRIES, DENSE_ENTRIES = 2**12, 2**16
 GROUP = 64
 BLOCK_VALUES = 2**17
 """Logits are computed for a group of chains at a time, in blocks of about this many that stay in the cache."""
@@ -115,4 +115,5 @@ def ranking_model(
         rotated, prior = np.pad(features @ basis.T, [(0, 0), (0, 1)]), Sphere(len(basis) + 1, hidden=hidden)
     else:
         rotated, prior = features @ basis.T, Sphere(size)
-    return Model(prior, RankingLikelihood(rotated, pairs.reshape(-1, 2), beta), wall, basis)
+    likelihood = RankingLikelihood(rotated, pairs.reshape(-1, 2), beta)
+    return Model(prior, likelihood, wall, basis, cheap=len(likelihood.pairs) * prior.size <= CHEAP_ENTRIES)
