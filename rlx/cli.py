@@ -1,6 +1,7 @@
 """The `rlx` command: flags, help, and exit statuses."""
 
 import argparse
+import gc
 import io
 import os
 import signal
@@ -98,6 +99,7 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     # NumPy's matrices here are small, and its idle threads would spin on the cores that the simulator needs.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(50_000)  # at the usual 700, searching torch's modules for cycles takes a sixth of the start-up
     try:
         _run(sys.argv[1:])
     except RlxError as error:

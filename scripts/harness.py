@@ -26,12 +26,14 @@ def test_data(relative: str) -> Path:
     return path
 
 
-def run_rlx(*words: object) -> dict[str, Any]:
+def run_rlx(*words: object, typed: bytes = b"") -> dict[str, Any]:
     """The command's result, with its whole wall clock and its peak memory added."""
     command = [sys.executable, "-m", "rlx", *map(str, words), "json=true"]
     started = time.monotonic()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=ENVIRONMENT) as process:
-        assert process.stdout is not None
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=ENVIRONMENT) as process:
+        assert process.stdin is not None and process.stdout is not None
+        process.stdin.write(typed)
+        process.stdin.close()
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:

@@ -1,0 +1,150 @@
+"""Every command and algorithm on a small input and one ten times as large, beside the work that it cannot avoid.
+
+usage: python scripts/bench_commands.py [answers] [commands] [sweep]
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from harness import ENVIRONMENT, fresh_folder, print_table, report_target, run_parts, run_rlx
+from problems import ranking_problem
+
+from rlx.envs.catalog import make_task
+from rlx.envs.simulator import Simulator
+from rlx.rl.networks import mlp
+from rlx.stages.job import compose
+from rlx.stages.scoring import CURVE_EPISODES, FINAL_EPISODES
+from rlx.stages.session import ROWS
+
+SEED, CHEETAH, EPISODE = 3000, "env=halfcheetah", 1000
+MOST_GROWTH = 11
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    size: str
+    words: list[object]
+    steps: int = 0
+    """Of the simulator, evaluations included."""
+    updates: int = 0
+    """Of a two-layer network on a batch of 256."""
+
+
+def seconds_of(*words: object) -> float:
+    started = time.monotonic()
+    subprocess.run([sys.executable, "-m", "rlx", *map(str, words)], env=ENVIRONMENT, capture_output=True, check=False)
+    return time.monotonic() - started
+
+
+def answers() -> list[bool]:
+    mistakes = (["train", "algo=arl", CHEETAH], ["train", "algo=airl", CHEETAH, "rl.lrr=1"], ["mcmc", "delta=2"])
+    asked = [["--help"], ["train", "--help"], *mistakes]
+    return [report_target(f"seconds for rlx {' '.join(words)}", seconds_of(*words), 1, True) for words in asked]
+
+
+def step_seconds() -> float:
+    task = make_task(compose("train", ["algo=rl", CHEETAH]).env, len(os.sched_getaffinity(0)))
+    simulator, actions = Simulator(task, 32, SEED), np.random.default_rng(SEED).uniform(-1, 1, (1000, 32, 6))
+    started = time.monotonic()
+    for row in actions:
+        simulator.step(row)
+    return (time.monotonic() - started) / 32_000
+
+
+def update_seconds() -> float:
+    torch.set_num_threads(1)
+    network, batch = mlp([17, 64, 64, 6], "SiLU"), torch.randn(256, 17)
+    adam, started = torch.optim.Adam(network.parameters(), fused=True), time.monotonic()
+    for _ in range(2000):
+        adam.zero_grad()
+        network(batch).square().mean().backward()
+        adam.step()
+    return (time.monotonic() - started) / 2000
+
+
+def cases(folder: Path, scale: int) -> Iterator[Case]:
+    """Later ones read what earlier ones have written."""
+    episodes, steps, demos = 12 * scale, 20_480 * scale, folder / "demos.npz"
+    recording = ["demos", CHEETAH, "policy=random", f"episodes={episodes}", f"seed={SEED}", f"out={demos}"]
+    yield Case("demos, recording", f"{episodes} episodes", recording, episodes * EPISODE)
+    yield Case("demos, checking", f"{episodes} episodes", ["demos", CHEETAH, f"demos={demos}"])
+
+    def train(name: str, *words: object) -> list[object]:
+        return ["train", CHEETAH, f"seed={SEED}", f"run={folder / name}", *words]
+
+    def scored(rounds: int) -> int:
+        return EPISODE * (CURVE_EPISODES * min(ROWS, rounds) + 2 * FINAL_EPISODES)
+
+    for algo in ("brex", "trex", "drex"):
+        yield Case(f"train {algo}", f"{episodes} episodes", train(algo, f"algo={algo}", f"demos={demos}"))
+    learners = {"rl": ["algo=rl"], "rl on a reward": ["algo=rl", f"reward={folder / 'trex'}", "algo.clone_steps=0"]}
+    for name, words in (learners | {algo: [f"algo={algo}", f"demos={demos}"] for algo in ("gail", "airl")}).items():
+        words = train(name, *words, f"steps={steps}")
+        yield Case(f"train {name}", f"{steps:,} steps", words, steps + scored(steps // 2048), 5 * steps // 256)
+    words, few = train("sac", "algo=gail", "rl=sac", f"demos={demos}"), steps // 10
+    yield Case("train gail, SAC", f"{few:,} steps", [*words, f"steps={few}"], few + scored(ROWS))
+    words = train("bc", "algo=bc", f"demos={demos}", f"steps={few}")
+    yield Case("train bc", f"{few:,} updates", words, scored(ROWS), few)
+
+    saved = sorted((folder / "bc/checkpoints").glob("policy_*"))[: 3 * scale]
+    yield Case("mcmc on a run", f"{episodes} episodes", ["mcmc", f"run={folder / 'brex'}"])
+    words = ["evaluate", f"run={folder / 'brex'}", f"policies=[{','.join(map(str, saved))}]"]
+    yield Case("evaluate, playing", f"{len(saved)} policies", words, len(saved) * FINAL_EPISODES * EPISODE)
+
+    features, pairs, _ = ranking_problem(np.random.default_rng(SEED), 100, 32, 300 * scale, 3)
+    np.save(folder / "features.npy", features)
+    np.save(folder / "policies.npy", np.random.default_rng(SEED).normal(size=(100 * scale, 32)))
+    np.savetxt(folder / "pairs.csv", pairs, "%d", ",", header="better,worse", comments="")
+    own, size = f"run={folder / 'own'}", f"{len(pairs):,} preferences"
+    words = ["mcmc", "algo=brex", f"features={folder / 'features.npy'}", f"preferences={folder / 'pairs.csv'}", own]
+    yield Case("mcmc on features", size, words)
+    words = ["evaluate", own, f"policy_features={folder / 'policies.npy'}"]
+    yield Case("evaluate, features", f"{100 * scale:,} policies", words)
+    yield Case("rank, 5 answers", size, ["rank", own, "terminal=true", "questions=5"])
+    words = ["mcmc", "algo=birl", "env=gridworld", f"env.demonstrations={20 * scale}", f"seed={SEED}"]
+    yield Case("mcmc birl", f"{20 * scale} demonstrations", [*words, f"run={folder / 'birl'}"])
+
+    for copy in range(5 * scale):
+        shutil.copytree(folder / "airl", folder / f"many/{copy}", ignore=shutil.ignore_patterns("checkpoints"))
+    yield Case("report", f"{5 * scale} runs", ["report", f"runs=[{folder / 'many'}]", f"out={folder}"])
+    yield Case("export", "1 policy", ["export", f"run={folder / 'airl'}"])
+
+
+def commands() -> list[bool]:
+    per_step, per_update = step_seconds(), update_seconds()
+    small, large = (
+        [(case, run_rlx(*case.words, typed=b"left\n" * 5)) for case in cases(fresh_folder(f"commands_{scale}"), scale)]
+        for scale in (1, 10)
+    )
+    rows, growth = [], 0.0
+    for (_, little), (case, big) in zip(small, large, strict=True):
+        bare = case.steps * per_step + case.updates * per_update
+        times = (f"{each['wall_seconds']:.1f}" for each in (little, big))
+        rows.append((case.name, case.size, *times, f"{bare:.1f}" if bare else "", f"{big['peak_mb']:,.0f}"))
+        growth = max(growth, *(big[key] / little[key] for key in ("wall_seconds", "peak_mb")))
+    print_table(["command", "large input", "a tenth, s", "all, s", "bare, s", "peak MB"], rows)
+    return [report_target("largest growth in time or memory", growth, MOST_GROWTH, True)]
+
+
+def sweep() -> list[bool]:
+    seconds = []
+    for jobs in (1, 2):
+        os.chdir(fresh_folder("sweep"))
+        words = ["train", "-m", "algo=gail", "env=pendulum", "seed=0,1,2,3", "threads=1", "hydra/launcher=joblib"]
+        seconds.append(seconds_of(*words, f"hydra.launcher.n_jobs={jobs}"))
+        assert len(list(Path("outputs").rglob("result.json"))) == 4
+    print(f"four seeds: {seconds[0]:.1f} s with one job, {seconds[1]:.1f} s with two")
+    return [report_target("speed-up", seconds[0] / seconds[1], 1.6)]
+
+
+if __name__ == "__main__":
+    run_parts([answers, commands, sweep], sys.argv[1:])
