@@ -74,3 +74,8 @@ def test_preferences_by_name_or_row_in_any_layout():
     Path("p.csv").write_text("\ufeffMy answers\n\nNote;WORSE; Better \nok;NA;007\n;;\n;0;human\n")
     names = ["007", "NA", "other", "games/human.jsonl"]
     assert read_preferences(Path("p.csv"), names, numbered=3).tolist() == [[0, 1], [3, 0]]
+
+
+def test_accents_match_however_they_are_encoded():
+    Path("p.csv").write_text("better,worse\nME\u0301DIUM,slow\n")
+    assert read_preferences(Path("p.csv"), ["slow", "m\u00e9dium"], numbered=2).tolist() == [[1, 0]]

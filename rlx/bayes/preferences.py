@@ -1,6 +1,7 @@
 """Preferences as rows of (better, worse), from a ranking or from a user's file."""
 
 import difflib
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 
@@ -60,6 +61,11 @@ def keep_original(path: Path, pairs: Sequence[tuple[str, str]]) -> None:
             file.write(path.read_bytes())
 
 
+def _loosely(name: str) -> str:
+    """macOS writes an accent as a character of its own."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
 class _Index:
     """Finds an episode by its exact name, then by a looser spelling, then by its row number."""
 
@@ -67,21 +73,20 @@ class _Index:
         self.names, self.numbered = names, numbered
         self.spellings: list[dict[str, list[int]]] = [{}, {}, {}, {}]
         for row, name in enumerate(names):
-            loose = name.casefold()
+            loose = _loosely(name)
             for known, key in zip(
                 self.spellings, (name, loose, PurePath(loose).name, PurePath(loose).stem), strict=True
             ):
                 known.setdefault(key, []).append(row)
 
     def find(self, cell: str, place: str) -> int:
-        if (
-            cell.startswith("'") and cell[1:] in self.spellings[0]
-        ):  # as `as_csv` writes a name that begins like a formula
+        # This is how `as_csv` writes a name that begins like a formula.
+        if cell.startswith("'") and cell[1:] in self.spellings[0]:
             cell = cell[1:]
         number = cell.removesuffix(".0").removesuffix(",0")
         row = int(number) if number.isdecimal() and int(number) < self.numbered else None
         for level, known in enumerate(self.spellings if row is None else self.spellings[:1]):
-            rows = known.get(cell.casefold() if level else cell, [])
+            rows = known.get(_loosely(cell) if level else cell, [])
             if len(rows) > 1:
                 listed = " or ".join(self.names[each] for each in rows[:3])
                 raise InputError(f"{place}: '{cell}' could be {listed}. Use a full name or a row number.")
