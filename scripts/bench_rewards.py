@@ -13,7 +13,7 @@ from harness import OUTPUTS, print_table, report_target, run_parts, run_rlx, sid
 
 FOLDER = OUTPUTS / "rewards"
 SEEDS = (0, 1, 2)
-RECORDING_SEED = 2000
+RECORDING_SEED = 2100
 Result = dict[str, Any]
 
 

@@ -4,12 +4,13 @@ temporal: 4.0
 inverse: 0.53
 forward: 1.0
 ranking: 1.0
-sparsity: 0.08 # on vectors, the cost of each observed value that the ranking reward depends on
+sparsity: 0.03 # on vectors, the cost of each observed value that the ranking reward depends on
 
 pairs: 8 # of snippets, per update
 snippet_min: 50
 snippet_max: 99
 frames: 8 # encoded per snippet, evenly spaced; null for all
+episode_frames: 64 # vectors are compared as whole episodes, by this many steps of each; null for snippets
 shift: 3 # move each pair of pixel snippets by up to this many pixels
 windows: 16 # steps per update for the self-supervised losses
 lr: 3.0e-4

@@ -14,6 +14,7 @@ pretrain:
   sparsity: 0.0
   pairs: 1
   frames: null
+  episode_frames: null
   shift: 0
   windows: 150
   lr: 1.0e-4

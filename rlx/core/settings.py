@@ -234,6 +234,7 @@ class Pretrain:
     snippet_min: int = within(1)
     snippet_max: int = within(1)
     frames: int | None = within(1)
+    episode_frames: int | None = within(1)
     shift: int = within(0, 16)
     windows: int = within(1, 65_536)
     lr: float = positive()

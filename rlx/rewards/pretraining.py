@@ -19,10 +19,10 @@ from rlx.rl.networks import device_of, load_weights, seed_torch
 
 UPDATES_PER_ROUND = 4
 AVERAGED_ROUNDS = 50
-SHOWN, SAMPLE = 6, 4096
+SHOWN, SAMPLE, SLOPE_SAMPLE = 6, 4096, 128
 LEVEL_QUANTILE = 0.01
-RANKING_LEAD = 2
-"""The SD that stretching adds along the ranking reward, over that of all the features together."""
+RANKING_LEAD = 4
+"""The root mean square that stretching adds along the ranking reward, over the SD of all the features together."""
 
 
 class PretrainingLearner:
@@ -76,7 +76,9 @@ class PretrainingLearner:
     def _ranking(self, rng: np.random.Generator) -> dict[str, Tensor]:
         if "ranking" not in self.weights:
             return {}
-        drawn = snippets.draw_snippet_pairs(self.episodes, self.preferences, self.settings, rng)
+        whole = self.settings.episode_frames and not self.encoder.inputs.pixels
+        draw = snippets.draw_episode_pairs if whole else snippets.draw_snippet_pairs
+        drawn = draw(self.episodes, self.preferences, self.settings, rng)
         inputs = self.encoder.inputs(self._tensor(self.episodes.observations[drawn.rows]))
         if self.encoder.inputs.pixels and self.settings.shift:
             # Otherwise a few episodes are easily told apart by where exactly things happen to stand in each.
@@ -94,7 +96,7 @@ class PretrainingLearner:
             reward = nn.Sequential(self.encoder.trunk, self.encoder.mean, self.reward_head)
             # The slope of a snippet's return, which is what the ranking loss sees.
             length = float(drawn.weights.sum()) / (2 * self.settings.pairs)
-            terms["sparsity"] = length * losses.sparsity_loss(reward, inputs)
+            terms["sparsity"] = length * losses.sparsity_loss(reward, inputs[:: -(-len(inputs) // SLOPE_SAMPLE)])
         return terms
 
     def _self_supervised(self, rng: np.random.Generator) -> dict[str, Tensor]:
@@ -124,12 +126,13 @@ class PretrainingLearner:
     def zero_level(self, rewards: np.ndarray) -> float:
         """What to subtract from the ranking reward, given its values at `sample_observations`.
 
-        Snippets of equal length say nothing about a constant in the reward, yet it decides whether ending an episode
+        Comparisons of equal length say nothing about a constant in the reward, yet it decides whether ending an episode
         pays. So nearly every demonstrated step is made to earn more than the nothing that follows a termination, or
         less where the better episodes are the shorter ones.
         """
-        ending_is_good = np.sign(np.diff(self.episodes.lengths[self.preferences])).sum() > 0
-        return float(np.quantile(rewards, 1 - LEVEL_QUANTILE if ending_is_good else LEVEL_QUANTILE))
+        if np.sign(np.diff(self.episodes.lengths[self.preferences])).sum() > 0:
+            return max(0.0, float(np.quantile(rewards, 1 - LEVEL_QUANTILE)))
+        return min(0.0, float(np.quantile(rewards, LEVEL_QUANTILE)))
 
     @torch.no_grad()
     def result(self) -> Encoder:
@@ -142,10 +145,11 @@ class PretrainingLearner:
         if "sparsity" in self.weights:
             phi = encoder(self._tensor(self.sample_observations()))
             axis = nn.functional.normalize(self.reward_head.weight)
-            rewards = phi @ axis[0]
-            stretch = RANKING_LEAD * phi.var(dim=0).sum().sqrt() / rewards.std().clamp_min(1e-6)
+            level = self.zero_level((phi @ axis[0]).cpu().numpy())
+            size = (phi @ axis[0] - level).square().mean().sqrt()
+            stretch = RANKING_LEAD * phi.var(dim=0).sum().sqrt() / size.clamp_min(1e-6)
             encoder.project(torch.eye(encoder.size, device=axis.device) + stretch * axis.T @ axis)
-            encoder.mean.bias -= stretch * self.zero_level(rewards.cpu().numpy()) * axis[0]
+            encoder.mean.bias -= stretch * level * axis[0]
         return encoder
 
     @torch.no_grad()
