@@ -38,7 +38,7 @@ def test_own_features_need_no_torch_and_meet_the_stopping_rule():
     sampled = json.loads(out)
     assert err.strip() == "set()"
     assert sampled["ess_min"] >= 10_000 and sampled["rhat_max"] < 1.01 and "order" in sampled["evidence"]
-    assert weights_of(sampled).shape[::2] == (64, 3)
+    assert weights_of(sampled).shape[::2] == (128, 3)
 
 
 def test_bounds_suspects_and_ranking_a_policy_last():

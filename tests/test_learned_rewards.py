@@ -55,6 +55,21 @@ def test_a_policy_beats_the_best_ranked_episode_even_under_other_dynamics(algo):
     assert evaluated["return_correlation"] > 0.95
 
 
+@pytest.mark.parametrize("algo", ["trex", "brex"])
+def test_the_fall_that_ends_the_better_runs_is_not_rewarded(algo):
+    """The second value says that it lies fallen, as the better episodes do after their run. The worst only stand."""
+    runs, time = np.array([0, 0, 0, 10, 20, 30, 40, 50])[:, None], np.arange(300)
+    obs = np.stack([time < runs, (time >= runs) & (runs > 0)], axis=2).reshape(-1, 2).astype(np.float32)
+    ends = np.arange(len(obs)) % 300 == 299
+    np.savez("falls.npz", observations=obs, rewards=obs[:, 0], timeouts=ends, terminals=0 * ends)
+    result("train", f"algo={algo}", *SLIDE, "env.horizon=300", "demos=falls.npz", "algo.ensemble=1", "run=falls")
+    if algo == "brex":
+        result("mcmc", "run=falls", "mcmc.ess=500")
+    reward = rlx.load_reward("falls")
+    stand, run, lie = (reward(np.float32(state), np.zeros(1), np.float32(state)) for state in ([0, 0], [1, 0], [0, 1]))
+    assert run - stand > 3 * abs(lie - stand)
+
+
 def test_only_the_order_of_episodes_is_read_and_the_policy_never_sees_the_true_reward():
     policies = []
     for name, rewards, pay in (("a", lambda a: a, 1), ("b", lambda a: np.exp(a.mean(1, keepdims=True)) + 0 * a, -5)):
