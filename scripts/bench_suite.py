@@ -7,7 +7,6 @@ import json
 import statistics
 import sys
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +19,10 @@ from harness import (
     run_parts,
     run_rlx,
     run_side_by_side,
+    side_by_side,
     test_data,
 )
-from race import in_words, peer_curve, peer_seconds, seconds_to_target
+from race import Curve, in_words, peer_curve, peer_seconds, seconds_to_target
 
 FOLDER = OUTPUTS / "suite"
 PRESETS = ("cartpole", "pendulum", "acrobot", "swimmer", "hopper", "walker2d", "ant")
@@ -116,22 +116,29 @@ def race() -> list[bool]:
     """Hopper beside imitation's published settings, which are stopped once they have had ten times as long."""
     folder, rows, met = fresh_folder("race"), [], []
     demos = run_rlx("demos", "env=hopper", f"out={folder / 'hopper.npz'}")["out"]
-    for algo in ADVERSARIAL:
-        runs = [
+    runs = {
+        algo: [
             run_rlx("train", f"algo={algo}", "env=hopper", f"seed={s}", f"run={folder}/{algo}_{s}") for s in range(3)
         ]
-        target = return_at(runs[0], 0.9)
-        own = [(seconds_to_target(run, target), True) for run in runs]
-        median = statistics.median(seconds for seconds, _ in own)
+        for algo in ADVERSARIAL
+    }
+    target = return_at(runs["gail"][0], 0.9)
+    own = {algo: [seconds_to_target(run, target) for run in each] for algo, each in runs.items()}
+
+    def run_peer(job: tuple[str, int]) -> Curve:
+        algo, seed = job
         # Its evaluations are not counted against it, so it gets a quarter longer on the clock.
-        settings = [[algo, "Hopper", "published", demos], target, 12.5 * median]
-        with ThreadPoolExecutor(2) as pool:
-            curves = list(pool.map(lambda seed, given=settings: peer_curve(given[0], seed, *given[1:]), range(3)))
+        return peer_curve([algo, "Hopper", "published", demos], seed, target, 12.5 * statistics.median(own[algo]))
+
+    finished = iter(side_by_side(run_peer, [(algo, seed) for algo in ADVERSARIAL for seed in range(3)]))
+    for algo in ADVERSARIAL:
+        curves = [next(finished) for _ in range(3)]
         (folder / f"{algo}_peer.json").write_text(json.dumps(curves))
         peer = [peer_seconds(curve, target) for curve in curves]
         best = ", ".join(f"{max(curve['eval_return']):,.0f}" for curve in curves)
-        rows.append((algo, in_words(own), in_words(peer), f"{best} of {target:,.0f}"))
-        met.append(report_target(f"{algo} sooner", statistics.median(seconds for seconds, _ in peer) / median, 10))
+        rows.append((algo, in_words([(each, True) for each in own[algo]]), in_words(peer), f"{best} of {target:,.0f}"))
+        ratio = statistics.median(seconds for seconds, _ in peer) / statistics.median(own[algo])
+        met.append(report_target(f"{algo} sooner", ratio, 10))
     print_table(["algorithm", "rlx, seconds to 0.9", "imitation", "its best returns"], rows)
     return met
 
