@@ -13,13 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import torch
 from harness import ENVIRONMENT, fresh_folder, print_table, report_target, run_parts, run_rlx
 from problems import ranking_problem
 
 from rlx.envs.catalog import make_task
 from rlx.envs.simulator import Simulator
-from rlx.rl.networks import mlp
 from rlx.stages.job import compose
 from rlx.stages.scoring import CURVE_EPISODES, FINAL_EPISODES
 from rlx.stages.session import ROWS
@@ -61,6 +59,10 @@ def step_seconds() -> float:
 
 
 def update_seconds() -> float:
+    import torch
+
+    from rlx.rl.networks import mlp
+
     torch.set_num_threads(1)
     network, batch = mlp([17, 64, 64, 6], "SiLU"), torch.randn(256, 17)
     adam, started = torch.optim.Adam(network.parameters(), fused=True), time.monotonic()
@@ -120,12 +122,12 @@ def cases(folder: Path, scale: int) -> Iterator[Case]:
 
 
 def commands() -> list[bool]:
-    per_step, per_update = step_seconds(), update_seconds()
     small, large = (
         [(case, run_rlx(*case.words, typed=b"left\n" * 5)) for case in cases(fresh_folder(f"commands_{scale}"), scale)]
         for scale in (1, 10)
     )
-    rows, growth = [], 0.0
+    # Only now is torch imported, since a child's peak memory starts at its parent's.
+    per_step, per_update, rows, growth = step_seconds(), update_seconds(), [], 0.0
     for (_, little), (case, big) in zip(small, large, strict=True):
         bare = case.steps * per_step + case.updates * per_update
         times = (f"{each['wall_seconds']:.1f}" for each in (little, big))
