@@ -149,7 +149,7 @@ class PretrainingLearner:
             size = (phi @ axis[0] - level).square().mean().sqrt()
             stretch = RANKING_LEAD * phi.var(dim=0).sum().sqrt() / size.clamp_min(1e-6)
             encoder.project(torch.eye(encoder.size, device=axis.device) + stretch * axis.T @ axis)
-            encoder.mean.bias -= stretch * level * axis[0]
+            encoder.mean.bias.sub_(stretch * level * axis[0])
         return encoder
 
     @torch.no_grad()

@@ -1,6 +1,8 @@
 """Drawing training examples from ranked episodes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -49,7 +51,7 @@ def draw_episode_pairs(
 
 
 def _spread_over(
-    spans: list[tuple[int, int]], frames: int | None, scale: float, rng: np.random.Generator
+    spans: Sequence[tuple[Any, Any]], frames: int | None, scale: float, rng: np.random.Generator
 ) -> SnippetPairs:
     """At most `frames` evenly spaced rows of each (start, length)."""
     rows, weights = [], []

@@ -47,8 +47,8 @@ class Actor(nn.Module):
 
     centre: Tensor
     radius: Tensor
-    bfloat16 = False
-    """Whether the convolutions compute in it. The weights stay in single precision."""
+    in_bfloat16 = False
+    """Whether the convolutions compute in that type. The weights stay in single precision."""
 
     def __init__(
         self, observation_space: spaces.Space, action_space: spaces.Space, design: Architecture, log_std: float = 0.0
@@ -97,7 +97,7 @@ class Actor(nn.Module):
         self.redesign(greedy=False, input_limit=None, output_limit=None)
 
     def features(self, obs: Tensor) -> Tensor:
-        if self.bfloat16:
+        if self.in_bfloat16:
             with torch.autocast(obs.device.type, torch.bfloat16):
                 return self.trunk(self.inputs(obs, torch.bfloat16)).float()
         return self.trunk.forward(self.inputs.forward(obs))

@@ -50,7 +50,7 @@ class ActorCritic(nn.Module):
     def __init__(self, actor: Actor, settings: Ppo, device: torch.device) -> None:
         super().__init__()
         self.actor = actor
-        actor.bfloat16 = actor.inputs.pixels and networks.has_fast_bfloat16(device)
+        actor.in_bfloat16 = actor.inputs.pixels and networks.has_fast_bfloat16(device)
         hidden = [] if actor.inputs.pixels else settings.hidden
         self.critic = networks.mlp([actor.feature_size, *hidden, 1], settings.activation)
         networks.initialize_orthogonally(self.critic, last_gain=1.0)
