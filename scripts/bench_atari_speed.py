@@ -11,11 +11,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from harness import ENVIRONMENT, ROOT, fresh_folder, print_table, report_target, run_rlx
+from harness import ENVIRONMENT, ROOT, fresh_folder, print_table, report_target, run_rlx, steps_per_second
 
 from rlx.envs.atari import practice_task
 from rlx.envs.catalog import make_task
-from rlx.envs.simulator import Simulator
 from rlx.rl.actor import Actor
 from rlx.rl.networks import use_torch
 from rlx.rl.ppo import PpoOptimizer
@@ -39,14 +38,8 @@ def own_rates(run: Path, words: list[str]) -> tuple[float, float]:
     before, started = learner.step, time.monotonic()
     while learner.step - before < STEPS:
         learner.advance()
-    return (learner.step - before) / (time.monotonic() - started), emulator_rate(optimizer.simulator)
-
-
-def emulator_rate(simulator: Simulator) -> float:
-    actions, started = np.random.default_rng(0).integers(4, size=(200, len(simulator.obs))), time.monotonic()
-    for row in actions:
-        simulator.step(row)
-    return actions.size / (time.monotonic() - started)
+    rate = (learner.step - before) / (time.monotonic() - started)
+    return rate, steps_per_second(optimizer.simulator, np.random.default_rng(0).integers(4, size=(200, job.rl.envs)))
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from harness import ENVIRONMENT, fresh_folder, print_table, report_target, run_parts, run_rlx
+from harness import ENVIRONMENT, fresh_folder, print_table, report_target, run_parts, run_rlx, steps_per_second
 from problems import ranking_problem
 
 from rlx.envs.catalog import make_task
@@ -51,11 +51,8 @@ def answers() -> list[bool]:
 
 def step_seconds() -> float:
     task = make_task(compose("train", ["algo=rl", CHEETAH]).env, len(os.sched_getaffinity(0)))
-    simulator, actions = Simulator(task, 32, SEED), np.random.default_rng(SEED).uniform(-1, 1, (1000, 32, 6))
-    started = time.monotonic()
-    for row in actions:
-        simulator.step(row)
-    return (time.monotonic() - started) / 32_000
+    actions = np.random.default_rng(SEED).uniform(-1, 1, (1000, 32, 6))
+    return 1 / steps_per_second(Simulator(task, 32, SEED), actions)
 
 
 def update_seconds() -> float:

@@ -51,6 +51,14 @@ def run_side_by_side(commands: Sequence[Sequence[object]]) -> list[dict[str, Any
     return side_by_side(lambda words: run_rlx(*words, "threads=1"), commands)
 
 
+def steps_per_second(simulator: Any, actions: Any) -> float:
+    """Of a simulator alone, on an array of actions[tick, environment]."""
+    started = time.monotonic()
+    for row in actions:
+        simulator.step(row)
+    return actions.shape[0] * actions.shape[1] / (time.monotonic() - started)
+
+
 def read_jsonl(path: Path) -> list[dict[str, Any]]:
     return [json.loads(line) for line in path.read_text().splitlines()]
 

@@ -48,8 +48,8 @@ class HmcSampler:
         """The population at the end of warm-up, which the model stays adapted to from then on."""
         self.normal: np.ndarray | None = None
         self.blocks: list[np.ndarray] = []
-        self.expanded: np.ndarray | None = None
-        """The draws as weights, kept from the last check for the result."""
+        self.passed: np.ndarray | None = None
+        """The weights that met the diagnostics, so that the result need not expand the draws again."""
         self.thinning, self.next_check, self.done = 1, int(1.35 * settings.ess / self.chain_count) + ROUND, False
         self.diagnostics = Diagnostics(0.0, np.inf)
 
@@ -63,7 +63,7 @@ class HmcSampler:
 
     def advance(self) -> Metrics:
         rng = stream(self.seed, "hmc", self.step)
-        self.step, self.expanded = self.step + 1, None
+        self.step += 1
         with np.errstate(all="ignore"):  # a trajectory that diverges is simply rejected
             if self.kernel.temperature < 1:
                 self.chains, self.kernel = warmup.temper(self.model, self.chains, self.kernel, rng)
@@ -110,18 +110,20 @@ class HmcSampler:
         draws, settings = self.draws, self.settings
         self.diagnostics = found = diagnose(draws, self.threads)
         if found.meets(settings.ess, settings.rhat):
-            self.diagnostics = found = found.worst(diagnose(self.weights(), self.threads))
+            weights = self.weights()
+            self.diagnostics = found = found.worst(diagnose(weights, self.threads))
             self.done = found.meets(settings.ess, settings.rhat)
+            self.passed = weights if self.done else None
         shortfall = max(settings.ess / max(found.ess_min, 1), (found.rhat_max - 1) / (settings.rhat - 1))
         self.next_check = int(draws.shape[1] * min(MARGIN * shortfall, 4))
         while not self.done and self.next_check > 4 * max(settings.ess / self.chain_count, 1 / (settings.rhat - 1)):
             draws, self.thinning, self.next_check = draws[:, 1::2], 2 * self.thinning, self.next_check // 2
-        self.blocks, self.expanded = [draws], self.expanded if self.done else None
+        self.blocks = [draws]
 
     def weights(self) -> np.ndarray:
-        if self.expanded is None:
-            self.expanded = self.model.weights(self.draws, stream(self.seed, "unseen directions")).astype(np.float32)
-        return self.expanded
+        if self.passed is not None:
+            return self.passed
+        return self.model.weights(self.draws, stream(self.seed, "unseen directions")).astype(np.float32)
 
     def state(self) -> State:
         plain = {name: getattr(self, name) for name in ("step", "anchors", "normal", "thinning", "next_check", "done")}

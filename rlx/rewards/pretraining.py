@@ -145,8 +145,9 @@ class PretrainingLearner:
         if "sparsity" in self.weights:
             phi = encoder(self._tensor(self.sample_observations()))
             axis = nn.functional.normalize(self.reward_head.weight)
-            level = self.zero_level((phi @ axis[0]).cpu().numpy())
-            size = (phi @ axis[0] - level).square().mean().sqrt()
+            rewards = phi @ axis[0]
+            level = self.zero_level(rewards.cpu().numpy())
+            size = (rewards - level).square().mean().sqrt()
             stretch = RANKING_LEAD * phi.var(dim=0).sum().sqrt() / size.clamp_min(1e-6)
             encoder.project(torch.eye(encoder.size, device=axis.device) + stretch * axis.T @ axis)
             encoder.mean.bias.sub_(stretch * level * axis[0])
