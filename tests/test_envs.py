@@ -136,6 +136,21 @@ def test_practice_serves_the_ball_and_counts_each_life():
     assert (lost, outcome.terminated[0]) == (4, True)
 
 
+@pytest.mark.parametrize("game", ["breakout", "spaceinvaders"])
+def test_practice_is_restored_across_games_that_were_not_seeded(game):
+    task = practice_task(task_of(f"env={game}"), 1, by_life=True, replayable=True)
+    original, restored = Simulator(task, 2, 0), Simulator(task, 2, 0)
+    original.limits[0] = 90
+    actions = np.random.default_rng(0).integers(task.action_space.n, size=(1400, 2))
+    for step in actions[:950]:
+        original.step(step)
+    assert (original.seed_ages > original.ages).any()
+    restored.restore(original.state())
+    for step in actions[950:]:
+        np.testing.assert_array_equal(restored.step(step).next_obs, original.step(step).next_obs)
+    np.testing.assert_array_equal([restored.ages, restored.seeds], [original.ages, original.seeds])
+
+
 def test_the_colour_screen_shows_the_game_that_is_played():
     task = task_of("env=breakout")
     engine, screen = task.make_engine(1), task.make_screen()

@@ -1,5 +1,6 @@
 """Atari games on ale-py's vector environment, with its default preprocessing and unclipped scores."""
 
+import math
 import re
 from dataclasses import replace
 from functools import cache, partial
@@ -13,6 +14,9 @@ from rlx.envs.screens import AtariScreen
 from rlx.envs.task import Outcome, Task
 
 STACK, SIDE = 4, 84
+
+SEED_SPACING = 1000
+"""Seeding reloads the ROM, which takes as long as 250 steps. Resuming replays the steps since each seeding."""
 
 MASKS: dict[str, tuple[tuple[int, ...], ...]] = {
     "beam_rider": ((0, 15), (73, 83)),
@@ -37,7 +41,7 @@ class AtariEngine:
         self.envs = AtariVectorEnv(game, count, num_threads=min(threads, count), reward_clipping=False)
         self.lives = np.zeros(count, np.int32)
 
-    def reset(self, slots: np.ndarray, seeds: np.ndarray | None) -> np.ndarray:
+    def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
         obs, info = self.envs.reset(seed=seeds, options={"reset_mask": np.isin(range(self.envs.num_envs), slots)})
         self.lives[slots] = info["lives"][slots]
         return obs[slots]
@@ -54,20 +58,17 @@ class AtariEngine:
 class PracticeEngine(AtariEngine):
     """For training alone. With `by_life`, it notes each lost life and presses FIRE for the next.
 
-    Otherwise a reward that pays for time would teach a policy never to serve the ball. Unless `replayable`, only the
-    first games are seeded, since seeding reloads the ROM, which takes as long as hundreds of steps.
+    Otherwise a reward that pays for time would teach a policy never to serve the ball.
     """
 
-    def __init__(self, game: str, threads: int, by_life: bool, replayable: bool, count: int) -> None:
+    def __init__(self, game: str, threads: int, by_life: bool, count: int) -> None:
         super().__init__(game, threads, count)
         self.fire = action_names(game).index("FIRE") if "FIRE" in action_names(game) else 0
-        self.by_life, self.replayable, self.seeding = by_life, replayable, True
-        self.lost_life = np.zeros(count, bool)
+        self.by_life, self.lost_life = by_life, np.zeros(count, bool)
 
-    def reset(self, slots: np.ndarray, seeds: np.ndarray | None) -> np.ndarray:
-        obs = super().reset(slots, seeds if self.seeding else None)
-        self.seeding, self.lost_life[slots] = self.replayable, False
-        return obs
+    def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+        self.lost_life[slots] = False
+        return super().reset(slots, seeds)
 
     def step(self, actions: np.ndarray) -> Outcome:
         before = self.lives
@@ -77,7 +78,8 @@ class PracticeEngine(AtariEngine):
 
 
 def practice_task(task: Task, threads: int, by_life: bool, replayable: bool) -> Task:
-    return replace(task, make_engine=partial(PracticeEngine, task.name, threads, by_life, replayable))
+    make_engine = partial(PracticeEngine, task.name, threads, by_life)
+    return replace(task, make_engine=make_engine, seed_spacing=SEED_SPACING if replayable else math.inf)
 
 
 def rom_name(game: str) -> str:

@@ -1,17 +1,18 @@
 """An endless stream of episodes on any engine, which can be saved and restored in mid-episode."""
 
+import math
 from collections import deque
 
 import numpy as np
 
 from rlx.core.protocols import State
-from rlx.envs.task import Outcome, Task
+from rlx.envs.task import UNSEEDED, Outcome, Task
 
 
 class Simulator:
-    """Steps `count` environments, and starts a newly seeded episode wherever one ends.
+    """Steps `count` environments, and starts a new episode wherever one ends.
 
-    Its saved state is each slot's seed and the actions since: replaying them restores any deterministic
+    Its saved state is each slot's last seed and the actions since: replaying them restores any deterministic
     environment exactly, with no access to its insides.
     """
 
@@ -21,9 +22,11 @@ class Simulator:
         """Episodes that start from now on are cut at `limit` steps, which may be set below the horizon."""
         self.seeds = seed + np.arange(count)
         self.next_seed = seed + count
-        self.ages = np.zeros(count, np.int64)
+        self.seed_spacing, self.replayable = task.seed_spacing, math.isfinite(task.seed_spacing)
+        self.ages, self.seed_ages = np.zeros(count, np.int64), np.zeros(count, np.int64)
+        """Steps since each slot's episode began, and since it was last seeded."""
         self.limits = np.full(count, self.limit)
-        self.history: deque[np.ndarray] = deque(maxlen=self.horizon)
+        self.history: deque[np.ndarray] = deque(maxlen=self.horizon + int(self.seed_spacing) if self.replayable else 0)
         self.obs = self.engine.reset(np.arange(count), self.seeds)
 
     @property
@@ -40,38 +43,47 @@ class Simulator:
         next_obs, reward, terminated, truncated = self.engine.step(actions)
         self.history.append(actions)
         self.ages += 1
-        ended = terminated | truncated | (self.ages >= self.limits)
+        self.seed_ages += 1
+        cut = self.ages >= self.limits
+        ended = terminated | truncated | cut
         self.obs = next_obs
         if ended.any():
-            slots = np.flatnonzero(ended)
-            self.seeds[slots] = self.next_seed + np.arange(len(slots))
-            self.next_seed += len(slots)
-            self.ages[slots], self.limits[slots] = 0, self.limit
+            # A replay sees for itself where the environment ended an episode, but not where it was cut.
+            seeded = cut | (ended & (self.seed_ages >= self.seed_spacing))
+            self.seeds[seeded] = self.next_seed + np.arange(seeded.sum())
+            self.next_seed += int(seeded.sum())
+            self.seed_ages[seeded], self.limits[ended] = 0, self.limit
             self.obs = next_obs.copy()
-            self.obs[slots] = self.engine.reset(slots, self.seeds[slots])
+            self._restart(ended, seeded)
         return Outcome(next_obs, reward, terminated, ended & ~terminated)
 
+    def _restart(self, ended: np.ndarray, seeded: np.ndarray) -> None:
+        slots = np.flatnonzero(ended)
+        self.ages[slots] = 0
+        self.obs[slots] = self.engine.reset(slots, np.where(seeded, self.seeds, UNSEEDED)[slots])
+
     def state(self) -> State:
-        if not getattr(self.engine, "replayable", True):
+        if not self.replayable:
             return {"next_seed": self.next_seed}
-        recent = list(self.history)[len(self.history) - self.ages.max() :]
-        arrays = {"seeds": self.seeds, "ages": self.ages, "limits": self.limits, "actions": np.array(recent)}
+        recent = list(self.history)[len(self.history) - self.seed_ages.max() :]
+        arrays = {"seeds": self.seeds, "ages": self.seed_ages, "limits": self.limits, "actions": np.array(recent)}
         return {"next_seed": self.next_seed, **arrays}
 
     def restore(self, state: State) -> None:
         self.next_seed = state["next_seed"]
-        if "actions" not in state or not getattr(self.engine, "replayable", True):
+        if "actions" not in state or not self.replayable:
             return  # new episodes take the place of those that were under way
-        self.seeds, self.ages, self.limits = (state[name].copy() for name in ("seeds", "ages", "limits"))
-        self.history = deque(state["actions"], maxlen=self.horizon)
+        self.seeds, self.seed_ages, self.limits = (state[name].copy() for name in ("seeds", "ages", "limits"))
+        self.history = deque(state["actions"], self.history.maxlen)
         ended = np.zeros(len(self.ages), bool)
-        # The slots' episodes are lined up at their ends; until its turn comes, a slot plays steps that are discarded.
+        # The slots' actions are lined up at their ends; until its turn comes, a slot plays steps that are discarded.
         for remaining in range(len(self.history), -1, -1):
-            slots = np.flatnonzero((self.ages == remaining) | ended)
-            if len(slots):
-                self.obs[slots] = self.engine.reset(slots, self.seeds[slots])
+            seeded = self.seed_ages == remaining
+            if (ended | seeded).any():
+                self._restart(ended | seeded, seeded | (self.seed_spacing == 0))
             if remaining:
                 self.obs, _, terminated, truncated = self.engine.step(state["actions"][-remaining])
+                self.ages += 1
                 ended = terminated | truncated
 
     def close(self) -> None:

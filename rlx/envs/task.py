@@ -12,6 +12,9 @@ from rlx.core.protocols import Reward
 if TYPE_CHECKING:
     from rlx.envs.tabular import TabularMdp
 
+UNSEEDED = -1
+"""In place of a seed, for a task with `seed_spacing`: the slot's random numbers run on."""
+
 
 class Outcome(NamedTuple):
     next_obs: np.ndarray
@@ -72,6 +75,8 @@ class Task:
     """Where a robot's first observed value mostly lies, which tells apart robots whose data have one shape."""
     parallel_episodes: int = 32
     """How many episodes are worth playing side by side."""
+    seed_spacing: float = 0
+    """Where seeding is slow, the fewest steps between two seedings of a slot. Infinity gives up exact resuming."""
 
     @property
     def native_spaces(self) -> tuple[spaces.Space, spaces.Space]:

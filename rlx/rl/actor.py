@@ -99,7 +99,7 @@ class Actor(nn.Module):
     def features(self, obs: Tensor) -> Tensor:
         if self.in_bfloat16:
             with torch.autocast(obs.device.type, torch.bfloat16):
-                return self.trunk(self.inputs(obs, torch.bfloat16)).float()
+                return self.trunk(self.inputs(obs)).float()
         return self.trunk.forward(self.inputs.forward(obs))
 
     def distribution(self, features: Tensor) -> Distribution:

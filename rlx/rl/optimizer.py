@@ -80,7 +80,8 @@ class PolicyOptimizer:
         following, ended = np.arange(count) + self.settings.envs, over | truncated
         following[ended] = count + self.settings.envs + np.arange(ended.sum())
         self.step += count
-        transitions = Transitions(frames[:count], actions, frames[following], terminated)
+        next_obs = frames.index_select(0, self.tensor(following)) if self.actor.inputs.pixels else frames[following]
+        transitions = Transitions(frames[:count], actions, next_obs, terminated)
         return Rollout(transitions, raw, truncated & ~terminated, steps_left), rewards
 
     def _keep(self, obs: np.ndarray) -> Any:
