@@ -1,5 +1,6 @@
 """The one policy network: what rlx trains, saves, and turns other libraries' policies into."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from gymnasium import spaces
-from stable_baselines3.common.distributions import Distribution, make_proba_distribution
+from stable_baselines3.common.distributions import make_proba_distribution
 from torch import Tensor, nn
 
 from rlx.core.errors import InputError, reading
@@ -19,6 +20,7 @@ from rlx.store.tensors import load_state, save_state
 
 NATURE_CNN = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
 NATURE_FEATURES = 512
+MOTION_GAIN = 8
 
 
 @dataclass(frozen=True)
@@ -79,7 +81,20 @@ class Actor(nn.Module):
         design = Architecture([] if is_image(task.observation_space) else hidden, activation)
         actor = cls(task.observation_space, task.action_space, design, log_std)
         networks.initialize_orthogonally(actor, last_gain=0.01)
+        if task.game:
+            actor._attend_to_motion()
         return actor
+
+    @torch.no_grad()
+    def _attend_to_motion(self) -> None:
+        """Let the first filters read the newest frame and, amplified, the changes between frames.
+
+        A ball is two pixels of a picture that otherwise stands still, and plain random filters take long to find it.
+        """
+        weight = self.weighted_layers[0].weight
+        frames = torch.eye(weight.shape[1])
+        readings = torch.cat([MOTION_GAIN * frames.diff(dim=0), frames[-1:]])
+        weight.copy_(torch.einsum("orhw,rf->ofhw", weight, readings))
 
     @property
     def weighted_layers(self) -> list[nn.Linear | nn.Conv2d]:
@@ -102,9 +117,15 @@ class Actor(nn.Module):
                 return self.trunk(self.inputs(obs)).float()
         return self.trunk.forward(self.inputs.forward(obs))
 
-    def distribution(self, features: Tensor) -> Distribution:
+    def log_prob_and_entropy(self, features: Tensor, raw_actions: Tensor) -> tuple[Tensor, Tensor]:
         outputs = self.head(features)
-        return self._distribution.proba_distribution(*([outputs] if self.choices else [outputs, self.log_std]))
+        if self.choices:
+            distribution: Any = self._distribution.proba_distribution(outputs)
+            return distribution.log_prob(raw_actions), distribution.entropy()
+        # Written out, since torch's Normal takes three times the operations, and each costs more than its sums here.
+        log_normaliser = self.log_std.sum() + 0.5 * len(self.log_std) * math.log(2 * math.pi)
+        squares = ((raw_actions - outputs) / self.log_std.exp()).square().sum(dim=1)
+        return -0.5 * squares - log_normaliser, log_normaliser + 0.5 * len(self.log_std)
 
     def log_prob(self, obs: Tensor, actions: Tensor) -> Tensor:
         """log pi(a | s) of actions in the environment's units."""
@@ -112,7 +133,7 @@ class Actor(nn.Module):
             actions = (actions - self.centre) / self.radius
             if self.design.squash:
                 actions = actions.clamp(-0.999, 0.999).atanh()
-        return self.distribution(self.features(obs)).log_prob(actions)
+        return self.log_prob_and_entropy(self.features(obs), actions)[0]
 
     def raw_actions(self, obs: np.ndarray, rng: np.random.Generator, sample: bool) -> np.ndarray:
         with torch.inference_mode():

@@ -1,6 +1,6 @@
 """torch's fused Adam without `torch.optim.Optimizer`, whose first use imports the compiler and costs a second."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -57,3 +57,20 @@ class Adam:
         for name, tensors in self.moments.items():
             for index, tensor in enumerate(tensors):
                 tensor.copy_(torch.as_tensor(state[name][str(index)]))
+
+
+class FlatAdam(Adam):
+    """Makes the parameters views of one vector, and their gradients of another, so that a step is a few operations."""
+
+    def __init__(self, parameters: Sequence[nn.Parameter], lr: float, eps: float) -> None:
+        flat = nn.Parameter(nn.utils.parameters_to_vector(parameters))
+        nn.utils.vector_to_parameters(flat.data, parameters)
+        flat.grad = self.gradient = torch.zeros_like(flat)
+        parts = self.gradient.split([each.numel() for each in parameters])
+        self.views = [(each, part.view_as(each)) for each, part in zip(parameters, parts, strict=True)]
+        super().__init__([flat], lr, eps=eps)
+
+    def zero_grad(self) -> None:
+        self.gradient.zero_()
+        for parameter, view in self.views:
+            parameter.grad = view  # each time, since cloning trains the same parameters with gradients of its own

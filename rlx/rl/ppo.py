@@ -16,7 +16,7 @@ from rlx.core.settings import Ppo
 from rlx.envs.task import Task
 from rlx.rl import networks
 from rlx.rl.actor import Actor
-from rlx.rl.adam import Adam
+from rlx.rl.adam import FlatAdam
 from rlx.rl.moments import Moments
 from rlx.rl.optimizer import PolicyOptimizer, Relabel, Rollout
 
@@ -55,20 +55,18 @@ class ActorCritic(nn.Module):
         self.critic = networks.mlp([actor.feature_size, *hidden, 1], settings.activation)
         networks.initialize_orthogonally(self.critic, last_gain=1.0)
         self.to(device)
-        self.flat_parameters = list(super().parameters())
-        self.optimizer = Adam(self.flat_parameters, settings.lr, eps=1e-5)
+        self.optimizer = FlatAdam(list(super().parameters()), settings.lr, eps=1e-5)
 
-    def parameters(self, recurse: bool = True) -> list[nn.Parameter]:  # type: ignore[override]
-        """SB3 asks at every minibatch, and walking the modules takes longer than the clipping that it asks for."""
-        return self.flat_parameters
+    def parameters(self, recurse: bool = True) -> list[Tensor]:  # type: ignore[override]
+        """What SB3 clips the gradient of."""
+        return self.optimizer.parameters
 
     def set_training_mode(self, mode: bool) -> None:
         """No layer here behaves differently in training."""
 
-    def evaluate_actions(self, obs: Tensor, raw_actions: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+    def evaluate_actions(self, obs: Tensor, raw_actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         features = self.actor.features(obs)
-        distribution = self.actor.distribution(features)
-        return self.critic(features), distribution.log_prob(raw_actions), distribution.entropy()
+        return self.critic(features), *self.actor.log_prob_and_entropy(features, raw_actions)
 
     def predict_values(self, obs: Tensor) -> Tensor:
         return self.critic(self.actor.features(obs))
