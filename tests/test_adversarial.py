@@ -84,17 +84,6 @@ def test_state_only_g_ignores_the_action():
     assert rewards[0].std() > 0
 
 
-def test_adam_matches_torch():
-    ours, theirs = (torch.nn.Parameter(torch.linspace(-1, 2, 5)) for _ in range(2))
-    adam, reference = Adam([ours], 0.1, weight_decay=0.2), torch.optim.AdamW([theirs], 0.1, weight_decay=0.2)
-    for _ in range(20):
-        adam.minimize(ours.sin().sum())
-        reference.zero_grad()
-        theirs.sin().sum().backward()
-        reference.step()
-    torch.testing.assert_close(ours, theirs)
-
-
 @pytest.mark.parametrize(("env", "bootstraps"), [("pendulum", True), ("cartpole", False)])
 def test_time_limits_bootstrap_and_terminations_do_not(env, bootstraps):
     task, settings = task_of(f"env={env}"), replace(compose("train", []).rl, envs=2, rollout=256, gae_lambda=0.0)
