@@ -2,6 +2,7 @@
 
 For each game: train a demonstrator on the score, rank games of twelve of its checkpoints unless rlx bundles some,
 learn and sample the reward, train policies on its mean and MAP, and bound those beside four checkpoints and no-op.
+Then rank those policies and no-op against the demonstrations, by score, and bound them all again.
 """
 
 import argparse
@@ -14,9 +15,10 @@ from harness import OUTPUTS, print_table, read_jsonl, report_target, run_rlx
 from rlx.demos.load import BUNDLED
 from rlx.envs.atari import rom_name
 from rlx.stages.saved_run import spread_snapshots
+from rlx.store.sheets import as_csv
 
 GAMES = ("beamrider", "breakout", "enduro", "seaquest", "spaceinvaders")
-DEMONSTRATOR_SEED = 1000
+DEMONSTRATOR_SEED, CHECKPOINTS = 1000, "ABCD"
 Row = dict[str, Any]
 
 
@@ -27,8 +29,8 @@ def demonstrations(game: str, demonstrator: str, folder: Path) -> Path:
     return path
 
 
-def optimise(game: str, reward: str, estimate: str, steps: int, folder: Path) -> str:
-    words = [f"env={game}", f"reward={reward}", f"reward_estimate={estimate}", f"steps={steps}"]
+def optimise(game: str, reward: str, estimate: str, settings: list[str], folder: Path) -> str:
+    words = [f"env={game}", f"reward={reward}", f"reward_estimate={estimate}", *settings]
     result = run_rlx("train", "algo=rl", *words, f"run={folder / estimate}")
     curve = read_jsonl(folder / estimate / "metrics.jsonl")[3::4]
     print_table([f"{game}, {estimate}: steps", "score"], [[f"{r['step']:,}", f"{r['eval_return']:.1f}"] for r in curve])
@@ -37,15 +39,27 @@ def optimise(game: str, reward: str, estimate: str, steps: int, folder: Path) ->
     return result["run"]
 
 
-def bound(game: str, reward: str, policies: dict[str, str], episodes: int) -> list[Row]:
+def bound(title: str, run: list[str], policies: dict[str, str], episodes: int) -> dict[str, Row]:
     listed = json.dumps(list(policies.values()))
-    rows = run_rlx("evaluate", f"run={reward}", f"policies={listed}", f"episodes={episodes}")["policies"]
-    cells = [
-        [name, *(f"{row[key]:,.1f}" for key in ("mean", "lower_bound", "return_mean", "length_mean")), row["reason"]]
-        for name, row in zip(policies, rows, strict=True)
-    ]
-    print_table([game, "posterior mean", "5% bound", "true score", "length", "suspect because"], cells)
+    played = run_rlx("evaluate", *run, f"policies={listed}", f"episodes={episodes}")["policies"]
+    # Without episodes=, a stalled game is played only a few times.
+    played += run_rlx("evaluate", *run, "policies=[noop]")["policies"]
+    rows = dict(zip([*policies, "no-op"], played, strict=True))
+    keys = ("mean", "lower_bound", "return_mean", "length_mean")
+    cells = [[name, *(f"{row[key]:,.1f}" for key in keys), row["reason"] or ""] for name, row in rows.items()]
+    print_table([title, "posterior mean", "5% bound", "true score", "length", "suspect because"], cells)
+    by_bound, by_score = ("".join(sorted(CHECKPOINTS, key=lambda name: rows[name][key])) for key in keys[1:3])
+    print(f"The bounds order the checkpoints {by_bound}, and their scores {by_score}.")
     return rows
+
+
+def ranked_against(scores: list[float], policies: list[Row]) -> list[tuple[object, object]]:
+    """Better and worse, for each policy and demonstration. No-op is the worse even where neither scores."""
+    return [
+        (policy["name"], row) if policy["return_mean"] > score else (row, policy["name"])
+        for policy in policies
+        for row, score in enumerate(scores)
+    ]
 
 
 def follow(game: str, options: argparse.Namespace) -> None:
@@ -53,15 +67,22 @@ def follow(game: str, options: argparse.Namespace) -> None:
     training = ["algo=rl", f"env={game}", f"seed={DEMONSTRATOR_SEED}", f"steps={options.demonstrator_steps}"]
     demonstrator = run_rlx("train", *training, f"run={folder / 'demonstrator'}")["run"]
     demos = demonstrations(game, demonstrator, folder)
-    print(f"\n{game}: demonstrations score", sorted(replay["score"] for replay in read_jsonl(demos)))
+    scores = [replay["score"] for replay in read_jsonl(demos)]
+    print(f"\n{game}: demonstrations score", sorted(scores))
     reward = run_rlx("train", "algo=brex", f"env={game}", f"demos={demos}", f"run={folder / 'brex'}")["run"]
     run_rlx("mcmc", f"run={reward}")
-    policies = dict(zip("ABCD", map(str, spread_snapshots(Path(demonstrator), 4)), strict=True)) | {"no-op": "noop"}
+    snapshots = spread_snapshots(Path(demonstrator), len(CHECKPOINTS))
+    policies = dict(zip(CHECKPOINTS, map(str, snapshots), strict=True))
+    print("A to D are", ", ".join(path.stem for path in snapshots))
     for estimate in options.estimates:
-        policies[estimate] = optimise(game, reward, estimate, options.policy_steps, folder)
-    checkpoints = bound(game, reward, policies, options.episodes)[:4]
-    by_bound, by_score = (sorted(checkpoints, key=lambda row, k=key: row[k]) for key in ("lower_bound", "return_mean"))
-    print("The bounds order the checkpoints", "as" if by_bound == by_score else "OTHERWISE THAN", "their scores do.")
+        policies[estimate] = optimise(game, reward, estimate, [f"steps={options.policy_steps}", *options.set], folder)
+    rows = bound(game, [f"run={reward}"], policies, options.episodes)
+    preferences = folder / "preferences.csv"
+    judged = [rows[name] for name in (*options.estimates, "no-op")]
+    preferences.write_text(as_csv([["better", "worse"], *ranked_against(scores, judged)]))
+    again = [f"run={reward}", f"preferences={preferences}"]
+    run_rlx("mcmc", *again)
+    bound("with those preferences", again, policies, options.episodes)
 
 
 if __name__ == "__main__":
@@ -71,6 +92,7 @@ if __name__ == "__main__":
     parser.add_argument("--policy-steps", type=int, default=50_000_000)
     parser.add_argument("--estimates", nargs="*", default=["mean", "map"], choices=["mean", "map"])
     parser.add_argument("--episodes", type=int, default=30)
+    parser.add_argument("--set", nargs="*", default=[], metavar="KEY=VALUE", help="settings for those policies")
     arguments = parser.parse_args()
     for name in arguments.games:
         follow(name, arguments)

@@ -26,11 +26,11 @@ def test_adam_matches_torch():
 def test_flat_adam_clips_and_steps_as_torch_does_after_another_optimiser_has_had_its_parameters():
     torch.manual_seed(0)
     ours, inputs = mlp([3, 4, 2], "Tanh"), torch.randn(8, 3)
-    flat = FlatAdam(list(ours.parameters()), 0.1, eps=1e-5)
+    flat = FlatAdam(list(ours.parameters()), 0.1, eps=1e-5, max_norm=2.0)
     Adam(ours.parameters(), 0.1).minimize(ours(inputs).sum())
     theirs = deepcopy(ours)
     reference = torch.optim.Adam(theirs.parameters(), 0.1, eps=1e-5)
-    for network, optimizer, clipped in ((ours, flat, flat.parameters), (theirs, reference, [*theirs.parameters()])):
+    for network, optimizer, clipped in ((ours, flat, []), (theirs, reference, [*theirs.parameters()])):
         for _ in range(10):
             optimizer.zero_grad()
             network(inputs).square().sum().backward()

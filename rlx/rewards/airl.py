@@ -29,8 +29,8 @@ class AirlDiscriminator(Discriminator):
         """Copies of g, from steps that grow as the squares do."""
 
     def f(self, batch: Batch) -> Tensor:
-        shaping = self.gamma * self.h(batch.next_obs) * ~batch.terminated - self.h(batch.obs)
-        return self.g(batch.obs, batch.actions) + shaping
+        h, next_h = self.h(torch.cat([batch.obs, batch.next_obs])).chunk(2)
+        return self.g(batch.obs, batch.actions) + self.gamma * next_h * ~batch.terminated - h
 
     def forward(self, batch: Batch, log_pi: Tensor) -> Tensor:
         return self.f(batch) - self.temperature * log_pi

@@ -66,9 +66,9 @@ class Actor(nn.Module):
             self.feature_size = design.image_features
         self.choices = [] if isinstance(action_space, spaces.Box) else choice_counts(action_space)
         if isinstance(action_space, spaces.Box):
-            self.bounds = action_space.low, action_space.high
             self.log_std = nn.Parameter(torch.full(action_space.shape, float(log_std)))
             centre, radius = networks.centre_and_radius(action_space)
+            self.box = centre, radius, action_space.low, action_space.high
             self.register_buffer("centre", torch.tensor(centre))
             self.register_buffer("radius", torch.tensor(radius))
         outputs = sum(self.choices) or len(self.log_std)
@@ -136,10 +136,11 @@ class Actor(nn.Module):
         return self.log_prob_and_entropy(self.features(obs), actions)[0]
 
     def raw_actions(self, obs: np.ndarray, rng: np.random.Generator, sample: bool) -> np.ndarray:
+        # This runs once per simulator step, where walking the modules, or their hooks, would cost as much as the sums.
+        layers = [*self.head]
         with torch.inference_mode():
-            values = self.features(torch.as_tensor(obs, device=networks.device_of(self)))
-            # This runs once per simulator step, where the modules' hook dispatch would cost as much as their sums.
-            for layer in self.head:
+            values = self.features(torch.as_tensor(obs, device=layers[0].weight.device))
+            for layer in layers:
                 values = layer.forward(values)
         outputs = values.cpu().numpy()
         if self.design.output_limit:
@@ -157,8 +158,8 @@ class Actor(nn.Module):
     def to_actions(self, raw: np.ndarray) -> np.ndarray:
         if self.choices:
             return raw
-        unit = np.tanh(raw) if self.design.squash else raw
-        return (self.centre.cpu().numpy() + self.radius.cpu().numpy() * unit).clip(*self.bounds)
+        centre, radius, low, high = self.box
+        return (centre + radius * (np.tanh(raw) if self.design.squash else raw)).clip(low, high)
 
     def act(self, obs: np.ndarray, rng: np.random.Generator, sample: bool) -> np.ndarray:
         return self.to_actions(self.raw_actions(obs, rng, sample))

@@ -29,12 +29,14 @@ class Adam:
             parameter.grad = None
 
     @torch.no_grad()
-    def step(self) -> None:
+    def step(self, divisor: Tensor | None = None) -> None:
+        """The gradients are divided by `divisor`, in the same pass."""
         gradients = [torch.zeros_like(each) if each.grad is None else each.grad for each in self.parameters]
         first, second, steps = self.moments.values()
         adam(
             *(self.parameters, gradients, first, second, [], steps),
             fused=True,
+            grad_scale=divisor,
             decoupled_weight_decay=True,
             amsgrad=False,
             beta1=0.9,
@@ -60,9 +62,13 @@ class Adam:
 
 
 class FlatAdam(Adam):
-    """Makes the parameters views of one vector, and their gradients of another, so that a step is a few operations."""
+    """Makes the parameters views of one vector, and their gradients of another, so that a step is a few operations.
 
-    def __init__(self, parameters: Sequence[nn.Parameter], lr: float, eps: float) -> None:
+    It also clips the gradient's norm.
+    """
+
+    def __init__(self, parameters: Sequence[nn.Parameter], lr: float, eps: float, max_norm: float) -> None:
+        self.max_norm = max_norm
         flat = nn.Parameter(nn.utils.parameters_to_vector(parameters))
         nn.utils.vector_to_parameters(flat.data, parameters)
         flat.grad = self.gradient = torch.zeros_like(flat)
@@ -74,3 +80,6 @@ class FlatAdam(Adam):
         self.gradient.zero_()
         for parameter, view in self.views:
             parameter.grad = view  # each time, since cloning trains the same parameters with gradients of its own
+
+    def step(self, divisor: Tensor | None = None) -> None:
+        super().step(torch.linalg.vector_norm(self.gradient).div_(self.max_norm).clamp_(min=1))

@@ -55,11 +55,11 @@ class ActorCritic(nn.Module):
         self.critic = networks.mlp([actor.feature_size, *hidden, 1], settings.activation)
         networks.initialize_orthogonally(self.critic, last_gain=1.0)
         self.to(device)
-        self.optimizer = FlatAdam(list(super().parameters()), settings.lr, eps=1e-5)
+        self.optimizer = FlatAdam(list(super().parameters()), settings.lr, 1e-5, settings.max_grad_norm)
 
     def parameters(self, recurse: bool = True) -> list[Tensor]:  # type: ignore[override]
-        """What SB3 clips the gradient of."""
-        return self.optimizer.parameters
+        """None for SB3 to clip, since the optimiser does that in a fifth of the time."""
+        return []
 
     def set_training_mode(self, mode: bool) -> None:
         """No layer here behaves differently in training."""
@@ -99,7 +99,6 @@ class PpoOptimizer(PolicyOptimizer):
             n_epochs=settings.epochs,
             ent_coef=settings.entropy,
             vf_coef=settings.value_weight,
-            max_grad_norm=settings.max_grad_norm,
             device=self.device,
             _init_setup_model=False,
         )
