@@ -124,8 +124,8 @@ class Actor(nn.Module):
             return distribution.log_prob(raw_actions), distribution.entropy()
         # Written out, since torch's Normal takes three times the operations, and each costs more than its sums here.
         log_normaliser = self.log_std.sum() + 0.5 * len(self.log_std) * math.log(2 * math.pi)
-        squares = ((raw_actions - outputs) / self.log_std.exp()).square().sum(dim=1)
-        return -0.5 * squares - log_normaliser, log_normaliser + 0.5 * len(self.log_std)
+        squares = nn.functional.mse_loss(outputs, raw_actions, reduction="none")
+        return squares @ (-0.5 * (-2 * self.log_std).exp()) - log_normaliser, log_normaliser + 0.5 * len(self.log_std)
 
     def log_prob(self, obs: Tensor, actions: Tensor) -> Tensor:
         """log pi(a | s) of actions in the environment's units."""

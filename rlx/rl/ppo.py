@@ -40,8 +40,12 @@ class DeviceBuffer(RolloutBuffer):
             setattr(self, name, np.zeros((self.buffer_size, self.n_envs), np.float32))
 
     def get(self, batch_size: int | None = None) -> Generator[RolloutBufferSamples, None, None]:
-        for rows in torch.randperm(len(self.samples.actions)).to(self.device).split(batch_size):
-            yield RolloutBufferSamples(*(column.index_select(0, rows) for column in self.samples))
+        order = torch.randperm(len(self.samples.actions)).to(self.device)
+        # The small columns are shuffled whole, which is quicker; a second copy of the pictures would not be.
+        obs, *small = self.samples
+        parts = (column.index_select(0, order).split(batch_size) for column in small)
+        for rows, *columns in zip(order.split(batch_size), *parts, strict=True):
+            yield RolloutBufferSamples(obs.index_select(0, rows), *columns)
 
 
 class ActorCritic(nn.Module):
@@ -49,7 +53,7 @@ class ActorCritic(nn.Module):
 
     def __init__(self, actor: Actor, settings: Ppo, device: torch.device) -> None:
         super().__init__()
-        self.actor = actor
+        self.actor, self.pays_entropy = actor, settings.entropy > 0
         actor.in_bfloat16 = actor.inputs.pixels and networks.has_fast_bfloat16(device)
         hidden = [] if actor.inputs.pixels else settings.hidden
         self.critic = networks.mlp([actor.feature_size, *hidden, 1], settings.activation)
@@ -66,7 +70,8 @@ class ActorCritic(nn.Module):
 
     def evaluate_actions(self, obs: Tensor, raw_actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         features = self.actor.features(obs)
-        return self.critic(features), *self.actor.log_prob_and_entropy(features, raw_actions)
+        log_prob, entropy = self.actor.log_prob_and_entropy(features, raw_actions)
+        return self.critic(features), log_prob, entropy if self.pays_entropy else entropy.detach()
 
     def predict_values(self, obs: Tensor) -> Tensor:
         return self.critic(self.actor.features(obs))
