@@ -10,15 +10,18 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from harness import OUTPUTS, print_table, read_jsonl, report_target, run_rlx
 
 from rlx.demos.load import BUNDLED
 from rlx.envs.atari import rom_name
-from rlx.stages.saved_run import spread_snapshots
+from rlx.stages.saved_run import snapshot_path
 from rlx.store.sheets import as_csv
 
 GAMES = ("beamrider", "breakout", "enduro", "seaquest", "spaceinvaders")
-DEMONSTRATOR_SEED, CHECKPOINTS = 1000, "ABCD"
+DEMONSTRATOR_SEED = 1000
+CHECKPOINTS = {"A": 25, "B": 325, "C": 800, "D": 1450}
+"""The paper's, in its updates. Here they set the shares of the demonstrator's training."""
 Row = dict[str, Any]
 
 
@@ -27,6 +30,14 @@ def demonstrations(game: str, demonstrator: str, folder: Path) -> Path:
     if not path.exists() and not (path := folder / path.name).exists():
         run_rlx("demos", f"policy={demonstrator}", "checkpoints=12", f"out={path}")
     return path
+
+
+def checkpoints(demonstrator: Path) -> dict[str, str]:
+    saved = np.array([row["step"] for row in read_jsonl(demonstrator / "metrics.jsonl")])
+    shares = {name: update / CHECKPOINTS["D"] for name, update in CHECKPOINTS.items()}
+    steps = {name: int(saved[np.abs(saved - share * saved[-1]).argmin()]) for name, share in shares.items()}
+    print("Checkpoints at steps", steps)
+    return {name: str(snapshot_path(demonstrator, step)) for name, step in steps.items()}
 
 
 def optimise(game: str, reward: str, estimate: str, settings: list[str], folder: Path) -> str:
@@ -69,11 +80,10 @@ def follow(game: str, options: argparse.Namespace) -> None:
     demos = demonstrations(game, demonstrator, folder)
     scores = [replay["score"] for replay in read_jsonl(demos)]
     print(f"\n{game}: demonstrations score", sorted(scores))
-    reward = run_rlx("train", "algo=brex", f"env={game}", f"demos={demos}", f"run={folder / 'brex'}")["run"]
+    own = [] if demos.parent == BUNDLED else [f"demos={demos}"]
+    reward = run_rlx("train", "algo=brex", f"env={game}", *own, f"run={folder / 'brex'}")["run"]
     run_rlx("mcmc", f"run={reward}")
-    snapshots = spread_snapshots(Path(demonstrator), len(CHECKPOINTS))
-    policies = dict(zip(CHECKPOINTS, map(str, snapshots), strict=True))
-    print("A to D are", ", ".join(path.stem for path in snapshots))
+    policies = checkpoints(Path(demonstrator))
     for estimate in options.estimates:
         policies[estimate] = optimise(game, reward, estimate, [f"steps={options.policy_steps}", *options.set], folder)
     rows = bound(game, [f"run={reward}"], policies, options.episodes)
@@ -91,7 +101,7 @@ if __name__ == "__main__":
     parser.add_argument("--demonstrator-steps", type=int, default=2_000_000)
     parser.add_argument("--policy-steps", type=int, default=50_000_000)
     parser.add_argument("--estimates", nargs="*", default=["mean", "map"], choices=["mean", "map"])
-    parser.add_argument("--episodes", type=int, default=30)
+    parser.add_argument("--episodes", type=int, default=100)
     parser.add_argument("--set", nargs="*", default=[], metavar="KEY=VALUE", help="settings for those policies")
     arguments = parser.parse_args()
     for name in arguments.games:
