@@ -48,7 +48,7 @@ def main() -> None:
         run_rlx("mcmc", f"run={trained['run']}")
         saved = SavedRun(Path(trained["run"]), threads=2)
         held_out = load_demonstrations(test_data(f"own/{saved.task.name}_test.jsonl"), saved.task, threads=2)
-        returns = feature_sums(saved.phi, held_out.episodes, 1.0) @ saved.posterior().mean
+        returns = feature_sums(saved.phi(), held_out.episodes, 1.0) @ saved.posterior().mean
         pairs, lengths = ranked_pairs(held_out.returns), held_out.episodes.lengths
         shares = [share_ordered(scores, pairs) for scores in (returns, lengths, returns / lengths)]
         costs = f"{trained['seconds']:.0f}", f"{trained['peak_mb']:.0f}"
