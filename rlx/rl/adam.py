@@ -28,15 +28,18 @@ class Adam:
         for parameter in self.parameters:
             parameter.grad = None
 
+    def _divisor(self) -> Tensor | None:
+        """What a step divides the gradients by, in the same pass."""
+        return None
+
     @torch.no_grad()
-    def step(self, divisor: Tensor | None = None) -> None:
-        """The gradients are divided by `divisor`, in the same pass."""
+    def step(self) -> None:
         gradients = [torch.zeros_like(each) if each.grad is None else each.grad for each in self.parameters]
         first, second, steps = self.moments.values()
         adam(
             *(self.parameters, gradients, first, second, [], steps),
             fused=True,
-            grad_scale=divisor,
+            grad_scale=self._divisor(),
             decoupled_weight_decay=True,
             amsgrad=False,
             beta1=0.9,
@@ -81,5 +84,5 @@ class FlatAdam(Adam):
         for parameter, view in self.views:
             parameter.grad = view  # each time, since cloning trains the same parameters with gradients of its own
 
-    def step(self, divisor: Tensor | None = None) -> None:
-        super().step(torch.linalg.vector_norm(self.gradient).div_(self.max_norm).clamp_(min=1))
+    def _divisor(self) -> Tensor:
+        return torch.linalg.vector_norm(self.gradient).div_(self.max_norm).clamp_(min=1)
