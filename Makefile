@@ -1,9 +1,10 @@
 # `make run` and `make test` set up everything that they need in .venv.
-PYTHON ?= python3
+VERSION := $(shell cat .python-version)
+PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: run test test-slow test-ray lint install bench study demos
+.PHONY: run test test-slow lint install bench study demos FORCE
 
 run: $(READY)
 	$(BIN)/rlx train algo=airl env=halfcheetah
@@ -14,13 +15,6 @@ test: lint
 test-slow: $(READY)
 	$(BIN)/pytest -n 2 -m slow
 
-# Ray's launcher and joblib's cannot share an environment.
-test-ray:
-	$(PYTHON) -m venv .venv-ray
-	grep -v -i '^cloudpickle' constraints.txt > .venv-ray/constraints.txt
-	.venv-ray/bin/pip install --quiet -c .venv-ray/constraints.txt -e '.[ray]' pytest hypothesis
-	.venv-ray/bin/pytest tests/test_sweeps.py -k ray
-
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -29,10 +23,20 @@ lint: $(READY)
 
 install: $(READY)
 
+version_of = $(shell $(1) -c 'import sys; print(*sys.version_info[:2], sep=".")' 2>/dev/null)
+
 $(READY): pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
 	touch $@
+
+# There is no .venv yet, or another Python made it.
+ifneq ($(call version_of,$(BIN)/python),$(VERSION))
+$(READY): FORCE | .venv
+.venv: FORCE
+	$(if $(filter $(VERSION),$(call version_of,$(PYTHON))),,$(error rlx needs Python $(VERSION), and $(PYTHON) is \
+	missing or another version. Get it from python.org or with `uv python install $(VERSION)`, or give PYTHON=PATH))
+	$(PYTHON) -m venv --clear .venv
+endif
 
 # These want a quiet machine, and RLX_TEST_DATA; see docs/results.md. A missed target fails the run at its end.
 bench: $(READY)

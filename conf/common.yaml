@@ -5,7 +5,7 @@ defaults:
   - algo: null
   - pretrain: all
   - env: null
-  - optional tuned: ${algo}_${env}
+  - tuned: null # chosen for each job from its algo, env and rl
   - launcher: null # ready settings, which follow hydra/launcher
   - override hydra/job_logging: none
 

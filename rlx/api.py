@@ -16,7 +16,7 @@ from rlx.envs import spaces
 from rlx.envs.task import Task
 from rlx.stages.saved_run import SavedRun
 
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 
 def _as_batch(task: Task, observation: Any) -> np.ndarray:

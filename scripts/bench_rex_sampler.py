@@ -38,7 +38,12 @@ def speed() -> list[bool]:
         seconds = time.perf_counter() - started
         own, peer = least_ess(weights, features) / seconds, []
         for options in ([], ["--dense"]):
-            command = [peer_python("numpyro"), ROOT / "scripts/peers/numpyro_nuts.py", path, folder / "nuts.npz"]
+            command = [
+                peer_python("numpyro"),
+                ROOT / "scripts/peers/numpyro_nuts.py",
+                path,
+                folder / "nuts.npz",
+            ]
             subprocess.run([*command, *options], check=True)
             with np.load(folder / "nuts.npz") as draws:
                 peer.append(least_ess(draws["weights"], features) / draws["seconds"])

@@ -13,6 +13,8 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 OUTPUTS = ROOT / "outputs" / "benchmarks"
+PEER_PYTHON = "python3.11"
+"""The one that the peers' pinned versions have builds for."""
 ENVIRONMENT = os.environ | {
     "WANDB_MODE": "disabled" if os.environ.get("WANDB_MODE") == "disabled" else "offline",
     "PYTHONPATH": os.pathsep.join([str(ROOT), str(ROOT / "scripts"), *filter(None, [os.environ.get("PYTHONPATH")])]),
@@ -81,7 +83,9 @@ def peer_python(name: str) -> str:
     """The interpreter of a peer's own environment, made from `peers/<name>.txt` on first use."""
     home = ROOT / f".venv-{name}"
     if not (home / "installed").exists():
-        subprocess.run([sys.executable, "-m", "venv", home], check=True)
+        if shutil.which(PEER_PYTHON) is None:
+            sys.exit(f"The peer {name} needs {PEER_PYTHON} on the PATH.")
+        subprocess.run([PEER_PYTHON, "-m", "venv", "--clear", home], check=True)
         subprocess.run([home / "bin/pip", "install", "-qr", ROOT / "scripts/peers" / f"{name}.txt"], check=True)
         (home / "installed").touch()
     return str(home / "bin/python")

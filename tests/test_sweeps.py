@@ -24,9 +24,6 @@ def finish(*words, **options):
 
 @pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local", "ray"])
 def test_one_failure_is_recorded_and_the_rest_is_not_run_again(launcher):
-    if launcher == "ray" and not importlib.util.find_spec("ray"):
-        assert "pip install '.[ray]'" in refusal("train", "-m", *SLIDE, "hydra/launcher=ray")
-        pytest.skip("`make test-ray` runs this")
     words = ("train", "-m", *SLIDE, "env.kwargs.crash=true,false", f"hydra/launcher={launcher}")
     status, out, err = finish(*words)
     assert status == 1 and out.count("True return") == 1 and "1 of 2 jobs failed" in err, err
@@ -38,6 +35,18 @@ def test_one_failure_is_recorded_and_the_rest_is_not_run_again(launcher):
     if launcher == "basic":
         written = done.stat().st_mtime_ns
         assert run(*words).status == 1 and done.stat().st_mtime_ns == written
+
+
+def test_a_launcher_that_is_not_installed_is_named(monkeypatch):
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
+    assert "pip install '.[ray]'" in refusal("train", "-m", *SLIDE, "hydra/launcher=ray")
+
+
+def test_each_job_of_a_sweep_has_its_own_tuned_settings():
+    assert run("train", "-m", "algo=gail,airl", "env=cartpole,pointmaze_left", "steps=0", "threads=1").status == 0
+    configs = [yaml.safe_load(path.read_text()) for path in sorted(Path("outputs").glob("*/*/default/*/config.yaml"))]
+    tuned = [(each["rl"]["gamma"], each["algo"]["state_only"]) for each in configs]
+    assert tuned == [(0.99, False), (0.99, False), (0.97, True), (0.97, False)]
 
 
 def test_parallel_jobs_share_a_run_and_pair_up_in_later_stages():

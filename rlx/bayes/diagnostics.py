@@ -26,7 +26,7 @@ class Diagnostics:
     def meets(self, ess: float, rhat: float) -> bool:
         return self.ess_min >= ess and self.rhat_max < rhat
 
-    def worst(self, other: "Diagnostics") -> "Diagnostics":
+    def worst(self, other: Diagnostics) -> Diagnostics:
         return Diagnostics(min(self.ess_min, other.ess_min), max(self.rhat_max, other.rhat_max))
 
 

@@ -73,16 +73,16 @@ class Chains:
     log_likelihood: np.ndarray
 
     @classmethod
-    def at(cls, model: Model, z: np.ndarray) -> "Chains":
+    def at(cls, model: Model, z: np.ndarray) -> Chains:
         return cls(z, model.log_prior(z), model.log_likelihood(z))
 
-    def __getitem__(self, rows: np.ndarray) -> "Chains":
+    def __getitem__(self, rows: np.ndarray) -> Chains:
         return Chains(self.z[rows], self.log_prior[rows], self.log_likelihood[rows])
 
-    def log_ratio(self, proposal: "Chains", temperature: float = 1.0) -> np.ndarray:
+    def log_ratio(self, proposal: Chains, temperature: float = 1.0) -> np.ndarray:
         return proposal.log_prior - self.log_prior + temperature * (proposal.log_likelihood - self.log_likelihood)
 
-    def accept(self, proposal: "Chains", log_ratio: np.ndarray, rng: np.random.Generator) -> "Chains":
+    def accept(self, proposal: Chains, log_ratio: np.ndarray, rng: np.random.Generator) -> Chains:
         """The Metropolis test. A NaN ratio fails it."""
         moved = -rng.standard_exponential(len(log_ratio)) < log_ratio
         return Chains(

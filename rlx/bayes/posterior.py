@@ -45,7 +45,7 @@ class Posterior:
             np.savez(file, allow_pickle=False, **arrays)
 
     @classmethod
-    def load(cls, path: Path) -> "Posterior":
+    def load(cls, path: Path) -> Posterior:
         with open_npz(path, "Is it a whole posterior? Repeat `rlx mcmc` to sample it again.") as archive:
             check_format(int(archive["rlx_format"]), path)
             values: dict[str, Any] = {name: array if array.ndim else array.item() for name, array in archive.items()}

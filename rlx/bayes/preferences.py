@@ -45,7 +45,7 @@ def read_preferences(path: Path, names: Sequence[str], numbered: int) -> np.ndar
         columns.append([found[cell] for cell in cells])
     pairs = np.array(columns).T
     if (same := pairs[:, 0] == pairs[:, 1]).any():
-        line, name = table.cells.index[same.argmax()], names[pairs[same.argmax(), 0]]
+        line, name = table.cells.index[same.argmax()], names[int(pairs[same.argmax(), 0])]
         raise InputError(f"{path}, line {line}, prefers {name} to itself. Correct it or remove the row.")
     return pairs
 

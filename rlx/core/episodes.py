@@ -40,7 +40,7 @@ class Transitions:
     def __len__(self) -> int:
         return len(self.obs)
 
-    def __getitem__(self, rows: Any) -> "Transitions":
+    def __getitem__(self, rows: Any) -> Transitions:
         return Transitions(*(getattr(self, field.name)[rows] for field in fields(self)))
 
 
@@ -88,7 +88,7 @@ class Episodes:
         actions = np.zeros((len(rows), 0), np.float32) if self.actions is None else self.actions[rows]
         return Transitions(self.observations[rows], actions, next_obs, last & self.terminated[episode])
 
-    def select(self, numbers: np.ndarray) -> "Episodes":
+    def select(self, numbers: np.ndarray) -> Episodes:
         """A copy of these episodes, in this order."""
         rows = np.concatenate([np.arange(*self.offsets[number : number + 2]) for number in numbers])
         actions, final = self.actions, self.final_observations
@@ -100,7 +100,7 @@ class Episodes:
             None if final is None else final[numbers],
         )
 
-    def first(self, count: int) -> "Episodes":
+    def first(self, count: int) -> Episodes:
         end = self.offsets[count]
         stacked = self.observations
         return Episodes(
@@ -134,7 +134,7 @@ class Demonstrations:
             rewards = rewards * gamma ** (np.arange(len(rewards)) - np.repeat(starts, self.episodes.lengths))
         return np.add.reduceat(rewards, starts, dtype=np.float64)
 
-    def first(self, count: int) -> "Demonstrations":
+    def first(self, count: int) -> Demonstrations:
         episodes = self.episodes.first(count)
         rewards = None if self.rewards is None else self.rewards[: episodes.steps]
         return replace(self, episodes=episodes, rewards=rewards, names=self.names and self.names[:count])

@@ -46,7 +46,7 @@ def reading(path: Path, cure: str = "Is it cut short or damaged? Copy or write i
     """Blame the file for whatever its format's library raises, since each library has its own exceptions."""
     try:
         yield
-    except (RlxError, MemoryError):
+    except RlxError, MemoryError:
         raise
     except Exception as error:
         reason = (str(error).strip().splitlines() or [type(error).__name__])[0][:160]

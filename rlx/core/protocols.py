@@ -4,10 +4,10 @@ from typing import Any, Protocol
 
 import numpy as np
 
-State = dict[str, Any]
+type State = dict[str, Any]
 """Nested dictionaries of arrays, tensors and JSON values: what a checkpoint holds."""
 
-Metrics = dict[str, float]
+type Metrics = dict[str, float]
 
 
 class Policy(Protocol):

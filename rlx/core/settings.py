@@ -101,7 +101,7 @@ class RandomMdp(TabularEnv):
     seed: int = within(0)
 
 
-Env = GymEnv | MujocoEnv | TransferEnv | AtariEnv | TabularEnv
+type Env = GymEnv | MujocoEnv | TransferEnv | AtariEnv | TabularEnv
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -53,7 +53,7 @@ class Table:
             cells = self.cells[column]
             values[:, index] = cells if pd.api.types.is_numeric_dtype(cells) else self._parse(cells)
         if not np.isfinite(values).all():
-            row, index = np.argwhere(~np.isfinite(values))[0]
+            row, index = np.argwhere(~np.isfinite(values))[0].tolist()
             cell = self.cells[columns[index]].iloc[row]
             problem = "is empty" if pd.isna(cell) else f"holds '{cell}', which is not a finite number"
             mark = f" Write it with '{self.decimal}' for decimals and nothing between thousands."

@@ -20,7 +20,7 @@ from rlx.store.files import visible_files
 BUNDLED = Path(__file__).parent / "bundled"
 log = logging.getLogger(__name__)
 
-Reader = Callable[[Path, Task | None], Raw]
+type Reader = Callable[[Path, Task | None], Raw]
 
 
 def bundled(task: Task, ranked: bool) -> Path | None:

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from rlx.envs.tabular import TabularMdp
 
 
-def make_task(settings: Env, threads: int, mdp: "TabularMdp | None" = None) -> Task:
+def make_task(settings: Env, threads: int, mdp: TabularMdp | None = None) -> Task:
     """`mdp` is a run's own copy of a tabular model, which then replaces the one that the settings describe."""
     if isinstance(settings, MujocoEnv):
         from rlx.envs.mujoco import mujoco_task
@@ -34,7 +34,7 @@ def make_task(settings: Env, threads: int, mdp: "TabularMdp | None" = None) -> T
     return tabular_task(settings.kind, mdp or _make_mdp(settings), settings.horizon)
 
 
-def _make_mdp(settings: TabularEnv) -> "TabularMdp":
+def _make_mdp(settings: TabularEnv) -> TabularMdp:
     from rlx.envs import tabular, worlds
 
     if isinstance(settings, Gridworld):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -9,12 +10,19 @@ import numpy as np
 from rlx.core.errors import InputError
 from rlx.envs import spaces
 
+
+def _angles_and_speeds(joints: int, obs: np.ndarray) -> np.ndarray:
+    """Each angle is observed as a cosine and a sine."""
+    angles: np.ndarray = np.arctan2(obs[1 : 2 * joints : 2], obs[: 2 * joints : 2])
+    return np.concatenate([angles, obs[2 * joints :]])
+
+
 STATE_OF_OBSERVATION: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "CartPole-v1": np.asarray,
     "MountainCar-v0": np.asarray,
     "MountainCarContinuous-v0": np.asarray,
-    "Pendulum-v1": lambda obs: np.array([np.arctan2(obs[1], obs[0]), obs[2]]),
-    "Acrobot-v1": lambda obs: np.array([np.arctan2(obs[1], obs[0]), np.arctan2(obs[3], obs[2]), *obs[4:]]),
+    "Pendulum-v1": partial(_angles_and_speeds, 1),
+    "Acrobot-v1": partial(_angles_and_speeds, 2),
 }
 """The classic tasks can be posed from an observation, so even recorded episodes can be drawn."""
 

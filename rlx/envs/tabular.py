@@ -58,7 +58,7 @@ class TabularMdp:
         }
 
     @classmethod
-    def from_state(cls, state: State) -> "TabularMdp":
+    def from_state(cls, state: State) -> TabularMdp:
         data, indices, indptr = (state["transitions"][name] for name in ("data", "indices", "indptr"))
         table = sparse.csr_array((data, indices, indptr), shape=(len(indptr) - 1, len(state["features"])))
         table.check_format()

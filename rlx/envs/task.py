@@ -60,7 +60,7 @@ class Task:
     """False where only the time limit ends an episode."""
     converted_from: tuple[spaces.Space, spaces.Space] | None = None
     """The environment's own observation and action spaces, where rlx may have converted them."""
-    mdp: "TabularMdp | None" = None
+    mdp: TabularMdp | None = None
     body: str | None = None
     """Tasks with one body observe the same things, whatever their dynamics. None where rlx cannot know."""
     game: str | None = None

@@ -4,7 +4,7 @@ import base64
 import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import batched, groupby
 from pathlib import Path
 
 import jinja2
@@ -48,9 +48,8 @@ def write_page(path: Path, settings: Sequence[Setting], table: list[list[str]], 
     if len(settings) > MOST_DETAILED:
         notes.append(f"Only the first {MOST_DETAILED} settings have figures of their own. Choose others with runs=.")
     for env, group in groupby(filter(_has_curve, settings), key=lambda setting: setting.env):
-        shown = list(group)
-        for start in range(0, len(shown), CURVES_PER_PLOT):
-            figure = plots.learning_curves(shown[start : start + CURVES_PER_PLOT])
+        for shown in batched(group, CURVES_PER_PLOT, strict=False):
+            figure = plots.learning_curves(shown)
             curves.append(_panel(env, figure, "The mean over seeds, within their range."))
     sections = [each for each in (("Learning curves", curves), *details) if each[1]]
     templates = jinja2.Environment(loader=jinja2.PackageLoader("rlx.report", "pages"), autoescape=True)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-Result = dict[str, Any]
+type Result = dict[str, Any]
 
 MOST_ROWS = 60
 COLUMNS = {
@@ -64,7 +64,7 @@ def _aligned(cells: list[list[str]]) -> list[str]:
     """Names on the left, numbers on the right, and a last column of words."""
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [
-        "  ".join([name.ljust(widths[0]), *map(str.rjust, values, widths[1:]), marks]).rstrip()
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, values, widths[1:], strict=False), marks]).rstrip()
         for name, *values, marks in cells
     ]
 

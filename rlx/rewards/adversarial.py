@@ -129,4 +129,4 @@ def _stack(expert: Transitions, policy: Transitions) -> Transitions:
         # Demonstrations without actions have an empty column for them, and then the discriminator reads none.
         return np.concatenate([first, second]) if first.size else first
 
-    return Transitions(*map(join, vars(expert).values(), vars(policy).values()))
+    return Transitions(*map(join, vars(expert).values(), vars(policy).values(), strict=True))

@@ -23,7 +23,7 @@ class Encoder(nn.Module):
             layers, width = nn.Sequential(nn.Linear(self.inputs.shape[0], 2 * HIDDEN), nn.LeakyReLU()), 2 * HIDDEN
         self.trunk = nn.Sequential(*layers, nn.Linear(width, HIDDEN), nn.LeakyReLU())
         self.mean = nn.Linear(HIDDEN, features)
-        self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.to(memory_format=torch.channels_last)
 
     def forward(self, obs: Tensor) -> Tensor:
         return self.mean(self.trunk(self.inputs(obs)))

@@ -32,7 +32,7 @@ class Ensemble(nn.Module):
         save_state(path, {"observations": space, "features": sizes, "weights": self.state_dict()})
 
     @classmethod
-    def load(cls, path: Path) -> "Ensemble":
+    def load(cls, path: Path) -> Ensemble:
         state = load_state(path)
         with reading(path, "Is it an rlx encoder?"):
             ensemble = cls([Encoder(rebuild(state["observations"]), size) for size in state["features"]])

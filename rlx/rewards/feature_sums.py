@@ -9,7 +9,7 @@ from rlx.core.episodes import Episodes
 from rlx.core.protocols import Reward
 from rlx.envs.task import Outcome
 
-FeatureMap = Callable[[np.ndarray], np.ndarray]
+type FeatureMap = Callable[[np.ndarray], np.ndarray]
 """phi: a batch of observations -> [batch, features]."""
 
 BATCH_VALUES, MOST_ROWS = 2**22, 8192

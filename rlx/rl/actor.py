@@ -76,7 +76,7 @@ class Actor(nn.Module):
         self._distribution = make_proba_distribution(action_space)
 
     @classmethod
-    def untrained(cls, task: Task, hidden: Sequence[int], activation: str, log_std: float) -> "Actor":
+    def untrained(cls, task: Task, hidden: Sequence[int], activation: str, log_std: float) -> Actor:
         # As in SB3, the convolutions' last layer is a pixel policy's only hidden one.
         design = Architecture([] if is_image(task.observation_space) else hidden, activation)
         actor = cls(task.observation_space, task.action_space, design, log_std)
@@ -180,7 +180,7 @@ class Actor(nn.Module):
         save_state(path, {**described, "architecture": asdict(self.design), "weights": self.state_dict()})
 
     @classmethod
-    def load(cls, path: Path) -> "Actor":
+    def load(cls, path: Path) -> Actor:
         state = load_state(path)
         with reading(path, "Is it an rlx policy?"):
             actor = cls(

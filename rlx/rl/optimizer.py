@@ -21,7 +21,7 @@ EPISODES_BEFORE_GROWTH = 50
 PIXEL_BATCH = (128, 4096)
 """On the CPU, and on a GPU."""
 
-Relabel = Callable[[Transitions], np.ndarray]
+type Relabel = Callable[[Transitions], np.ndarray]
 """The current learned reward of a batch."""
 
 

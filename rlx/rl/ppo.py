@@ -39,7 +39,7 @@ class DeviceBuffer(RolloutBuffer):
         for name in ("rewards", "values", "episode_starts", "advantages"):
             setattr(self, name, np.zeros((self.buffer_size, self.n_envs), np.float32))
 
-    def get(self, batch_size: int | None = None) -> Generator[RolloutBufferSamples, None, None]:
+    def get(self, batch_size: int | None = None) -> Generator[RolloutBufferSamples]:
         order = torch.randperm(len(self.samples.actions)).to(self.device)
         # The small columns are shuffled whole, which is quicker; a second copy of the pictures would not be.
         obs, *small = self.samples

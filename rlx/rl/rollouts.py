@@ -13,7 +13,7 @@ from rlx.envs.simulator import Simulator
 from rlx.envs.spaces import choice_counts, shape_of
 from rlx.envs.task import Outcome, Task
 
-Watcher = Callable[[np.ndarray, np.ndarray, np.ndarray, Outcome], None]
+type Watcher = Callable[[np.ndarray, np.ndarray, np.ndarray, Outcome], None]
 """Sees each step as (episode numbers, observations, actions, outcome), for the episodes that count."""
 
 

@@ -23,7 +23,7 @@ from rlx.rl.actor import Actor, Architecture
 NORMALIZER_MODULES = ("stable_baselines3.", "gym.", "gymnasium.", "numpy.random")
 SDE_MEAN_LIMIT = 2.0
 
-Layer = tuple[Tensor, Tensor]
+type Layer = tuple[Tensor, Tensor]
 
 
 def load_sb3(path: Path, task: Task) -> Actor:

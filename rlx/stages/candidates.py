@@ -102,7 +102,7 @@ def _reward_source(job: Job, saved: SavedRun) -> RewardSource | None:
     return source
 
 
-def _task(job: Job, saved: SavedRun | None) -> "Task":
+def _task(job: Job, saved: SavedRun | None) -> Task:
     from rlx.envs.catalog import make_task
 
     return saved.task if saved else make_task(job.env, job.threads)

@@ -40,7 +40,7 @@ def input_digests(settings: dict[str, Any]) -> dict[str, str]:
     return digests
 
 
-def demonstrations_path(job: Job, task: "Task | None") -> Path | None:
+def demonstrations_path(job: Job, task: Task | None) -> Path | None:
     """None where the environment makes its own, or has none."""
     from rlx.demos.load import bundled, locate
 
@@ -49,7 +49,7 @@ def demonstrations_path(job: Job, task: "Task | None") -> Path | None:
     return bundled(task, isinstance(job.algo, Ranking)) if task and not getattr(job.env, "kwargs", None) else None
 
 
-def demonstrations_for(job: Job, task: "Task | None") -> Demonstrations:
+def demonstrations_for(job: Job, task: Task | None) -> Demonstrations:
     from rlx.demos.load import load_demonstrations
 
     path = demonstrations_path(job, task)
@@ -99,7 +99,7 @@ def policy_digest(path: Path) -> str:
     return digest_values([digest_path(each) for each in (path, find_normalizer(path)) if each])
 
 
-def load_actor(path: Path, task: "Task") -> "Actor":
+def load_actor(path: Path, task: Task) -> Actor:
     from rlx.rl.actor import Actor
     from rlx.rl.sb3_import import load_sb3
 
@@ -111,7 +111,7 @@ def load_actor(path: Path, task: "Task") -> "Actor":
     return actor
 
 
-def load_policy(source: str | Path, task: "Task", job: Job) -> Policy:
+def load_policy(source: str | Path, task: Task, job: Job) -> Policy:
     """`source` is the name of a built-in policy or a policy's file."""
     from rlx.rl.rollouts import NoopPolicy, RandomPolicy
 

@@ -17,7 +17,7 @@ from omegaconf.errors import OmegaConfBaseException
 from rlx.core import settings
 from rlx.core.errors import InputError, unknown
 from rlx.stages import schemas
-from rlx.stages.words import TEXT_KEYS, for_shell, key_of, quote, value_of
+from rlx.stages.words import TEXT_KEYS, for_shell, key_of, value_of
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent / "conf"
@@ -56,7 +56,7 @@ class Job:
         groups = {group: schemas.group_of(self.values, group) for group in NESTED}
         return groups | {key: value for key, value in self.values.items() if key.split(".")[0] not in NESTED}
 
-    def with_values(self, changes: dict[str, Any]) -> "Job":
+    def with_values(self, changes: dict[str, Any]) -> Job:
         changed = _checked(self.command, self.words, self.config_dir, self.values | changes)
         return replace(changed, started=self.started)
 
@@ -84,21 +84,20 @@ def check_config_dir(config_dir: Path) -> None:
             raise InputError(f"{path} would be hidden by rlx's own file of that name. Rename it.")
 
 
-def tuning_words(words: Sequence[str]) -> list[str]:
+def tuning_words(words: Sequence[str], config_dir: Path | None) -> list[str]:
     """`tuned/<algo>_<env>` holds PPO's settings, so another optimiser gets `tuned/<rl>_<algo>` instead."""
-    optimizer = value_of(words, "rl")
-    if optimizer in (None, "ppo") or any(key_of(word) == "tuned" for word in words):
-        return []
-    return [f"tuned={optimizer}_{value_of(words, 'algo')}"]
+    algo, env, optimizer = (value_of(words, group) for group in ("algo", "env", "rl"))
+    name = f"{algo}_{env}" if optimizer in (None, "ppo") else f"{optimizer}_{algo}"
+    chosen = any(key_of(word) == "tuned" for word in words)
+    return [f"tuned={name}"] if not chosen and name in options_of("tuned", config_dir) else []
 
 
 def _compose_with_hydra(command: str, words: Sequence[str], config_dir: Path | None) -> DictConfig:
-    words = [*words, *tuning_words(words)]
+    words = [*words, *tuning_words(words, config_dir)]
     if GlobalHydra.instance().is_initialized():  # as it is in a sweep's jobs
         return hydra.compose(command, list(words), return_hydra_config=True)
-    search_path = [f"hydra.searchpath=[{quote(f'file://{config_dir.resolve()}')}]"] if config_dir else []
-    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
-        return hydra.compose(command, [*words, *search_path], return_hydra_config=True)
+    with hydra.initialize_config_search_path([f"file://{each.resolve()}" for each in (CONF, config_dir) if each]):
+        return hydra.compose(command, words, return_hydra_config=True)
 
 
 def compose(command: str, words: Sequence[str], config_dir: Path | None = None) -> Job:

@@ -46,7 +46,7 @@ def launch(command: str, typed: Sequence[str], flags: Sequence[str], config_dir:
         train.check(job)
     # Hydra composes each job once more, and needs the groups that a named run folder implies to do it.
     implied = [word for word in implied_words(jobs[0].words, config_dir) if key_of(word) != "run"]
-    implied += sweeps.prepare_launcher(words) if sweep else tuning_words(words)
+    implied += sweeps.prepare_launcher(words) if sweep else tuning_words(words, config_dir)
     name = datetime.now().strftime("%Y-%m-%d_%H-%M-%S_%f")
     folder = Path(value_of(words, "hydra.sweep.dir") or OUTPUTS / "multirun" / name)
     worker = partial(run_job, command, config_dir and config_dir.resolve())
@@ -66,7 +66,7 @@ def run_hydra(command: str, arguments: Sequence[str], task: Callable[[], None]) 
         task()
 
     try:
-        hydra.main(str(CONF), command, version_base="1.3")(main)()
+        hydra.main(str(CONF), command)(main)()
     except HydraException as error:
         raise InputError(" ".join(str(error).split()[:60])) from error
 

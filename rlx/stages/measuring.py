@@ -40,7 +40,7 @@ class Candidate:
     measure: Callable[[], Measured]
     slow: bool = True
     """Whether the measurement is worth caching."""
-    footage: Callable[[], "Footage"] | None = None
+    footage: Callable[[], Footage] | None = None
     """One of its episodes, to watch."""
 
 
@@ -115,7 +115,7 @@ class Measurer:
         length = float(scores.lengths.mean())
         return Measured(name, features, returned, length, len(scores.lengths), cut, learned_return=learned)
 
-    def _film(self, policy: Policy) -> "Footage":
+    def _film(self, policy: Policy) -> Footage:
         from rlx.demos.record import record, recording_seed
         from rlx.report.clips import Footage
 
@@ -134,7 +134,7 @@ class Measurer:
         def measure() -> Measured:
             return self.of_episodes(name, load_demonstrations(path, self.task, self.job.threads))
 
-        def footage() -> "Footage":
+        def footage() -> Footage:
             from rlx.report.clips import Footage
 
             return Footage(load_demonstrations(path, self.task, self.job.threads).episodes.first(1))

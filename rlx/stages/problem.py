@@ -64,7 +64,7 @@ class Problem:
         """The rows of a preferences file that poses this problem."""
         return [(self.names[better], self.names[worse]) for better, worse in self.pairs[self.own_pairs :]]
 
-    def with_preferences(self, preferred: Sequence[tuple[Measured, Measured]]) -> "Problem":
+    def with_preferences(self, preferred: Sequence[tuple[Measured, Measured]]) -> Problem:
         new = list({each.name: each for pair in preferred for each in pair if each.name not in self.names}.values())
         names = self.names + [each.name for each in new]
         return replace(

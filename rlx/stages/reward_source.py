@@ -25,7 +25,7 @@ class RewardSource:
     posterior_path: Path | None = None
 
     @cached_property
-    def posterior(self) -> "Posterior | None":
+    def posterior(self) -> Posterior | None:
         return self.run.posterior(self.posterior_path) if self.posterior_path else None
 
     @cached_property
@@ -39,10 +39,10 @@ class RewardSource:
     def reads_actions(self) -> bool:
         return self.run.algo == "airl" and not self.run.settings["algo.state_only"]
 
-    def reward(self, task: "Task") -> Reward:
+    def reward(self, task: Task) -> Reward:
         return self.run.reward(self.estimate, self.posterior, task.mdp)
 
-    def check_fits(self, task: "Task") -> None:
+    def check_fits(self, task: Task) -> None:
         """The dynamics may differ from those that the reward was learned in, and nothing else."""
         from rlx.envs.spaces import in_words
 

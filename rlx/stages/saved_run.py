@@ -84,7 +84,7 @@ class SavedRun:
         return self.file(POLICY)
 
     @cached_property
-    def mdp(self) -> "TabularMdp | None":
+    def mdp(self) -> TabularMdp | None:
         if not issubclass(schemas.ENVS[self.settings.get("env.kind", "gym")], settings.TabularEnv):
             return None
         from rlx.envs.tabular import TabularMdp
@@ -94,7 +94,7 @@ class SavedRun:
             return TabularMdp.from_state(state)
 
     @cached_property
-    def task(self) -> "Task":
+    def task(self) -> Task:
         from rlx.envs.catalog import make_task
 
         if "env.kind" not in self.settings:
@@ -126,19 +126,21 @@ class SavedRun:
         with reading(self.path / EXAMPLES):
             return Episodes(**state)
 
-    def phi(self, mdp: "TabularMdp | None" = None) -> "FeatureMap":
+    def phi(self, mdp: TabularMdp | None = None) -> FeatureMap:
         """Known features are those of `mdp`, if one is given in place of the run's own."""
         known = None if self.demonstrations.encoder else mdp or self.mdp
-        return known.features.__getitem__ if known else self._ensemble.features
+        if known:
+            return known.features.__getitem__
+        return self._ensemble.features
 
     @cached_property
-    def _ensemble(self) -> "Ensemble":
+    def _ensemble(self) -> Ensemble:
         from rlx.rewards.ensemble import Ensemble
 
         device = self._torch_device()
         return Ensemble.load(self.file(ENCODER)).to(device)
 
-    def _torch_device(self) -> "torch.device":
+    def _torch_device(self) -> torch.device:
         from rlx.envs.spaces import is_image
 
         pixels = is_image(self.task.observation_space)  # its error is the clearer one for a run without an environment
@@ -154,7 +156,7 @@ class SavedRun:
         listed = "".join(f"\n  posterior={each}" for each in found)
         return InputError(f"{self.path} has {len(found)} posteriors. Choose one:{listed}")
 
-    def posterior(self, path: Path | None = None) -> "Posterior":
+    def posterior(self, path: Path | None = None) -> Posterior:
         """The one at `path`, or else the run's only one."""
         from rlx.bayes.posterior import Posterior
 
@@ -177,7 +179,7 @@ class SavedRun:
             why = "GAIL's discriminator only tells its own policy from the demonstrator" if self.algo == "gail" else ""
             raise InputError(f"{self.path} holds no reward: {why or f'algo={self.algo} learns none'}. Try algo=airl.")
 
-    def reward(self, estimate: str, posterior: "Posterior | None", mdp: "TabularMdp | None" = None) -> Reward:
+    def reward(self, estimate: str, posterior: Posterior | None, mdp: TabularMdp | None = None) -> Reward:
         """After a termination it is 0. A Bayesian run's is the `estimate` of `posterior`."""
         self.require_reward()
         if self.algo == "airl":

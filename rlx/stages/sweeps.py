@@ -21,7 +21,7 @@ from rlx.store.folders import wait_for
 EXTRAS = {"joblib": "joblib", "submitit_local": "submitit", "submitit_slurm": "submitit", "ray": "ray"}
 log = logging.getLogger(__name__)
 
-RunJob = Callable[[Sequence[str], int | None], str]
+type RunJob = Callable[[Sequence[str], int | None], str]
 """From a job's words, and the threads that it gets unless they say, to its output."""
 
 

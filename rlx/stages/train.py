@@ -19,7 +19,7 @@ from rlx.store.tensors import load_state, save_state
 
 log = logging.getLogger(__name__)
 
-Work = Callable[[Session], dict[str, Any]]
+type Work = Callable[[Session], dict[str, Any]]
 """Training itself, which starts only once every input has passed its checks."""
 
 

@@ -29,7 +29,7 @@ BEST_SHARE, EXAMPLE_STEPS = 0.25, 50_000
 log = logging.getLogger(__name__)
 
 
-def prepare(job: Job, task: "Task | None") -> Work:
+def prepare(job: Job, task: Task | None) -> Work:
     if task is None:
         return _prepare_given_sums(Path(job.options.features))
     from rlx.envs.atari import require_mask

@@ -104,7 +104,7 @@ def _make_learner(
     task: Task,
     episodes: Episodes | None,
     rows: np.ndarray,
-    start: "Actor | None",
+    start: Actor | None,
     reward: Reward | None,
     examples: Episodes | None,
 ) -> Any:
