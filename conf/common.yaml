@@ -19,6 +19,7 @@ json: false
 demos: null # the environment's bundled set
 demo_episodes: null
 demo_stride: 1
+endings: null # terminated or truncated: how episodes ended, where neither their file nor the task can say
 preferences: null
 features: null
 init: null

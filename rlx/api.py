@@ -10,10 +10,10 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import concatenate, create_empty_array
 
-from rlx.bayes.posterior import Posterior
 from rlx.core.errors import unknown
 from rlx.envs import spaces
 from rlx.envs.task import Task
+from rlx.inference.posterior import Posterior
 from rlx.stages.saved_run import SavedRun
 
 type PathLike = str | os.PathLike[str]
@@ -30,7 +30,7 @@ def load_policy(run: PathLike, sample: bool | None = None, seed: int | None = No
 
     It takes the most likely action, or draws one if `sample`, which is the default on Atari.
     """
-    from rlx.rl.actor import Actor
+    from rlx.nets.actor import Actor
 
     saved = SavedRun(Path(run))
     actor, task, rng = Actor.load(saved.policy_file()), saved.task, np.random.default_rng(seed)

@@ -16,11 +16,11 @@ from scipy.special import log_softmax
 from torch.nn.functional import logsigmoid
 
 from rlx.core.episodes import Transitions
+from rlx.envs.planning import Planner, greedy
 from rlx.envs.tabular import TabularMdp, tabular_task
 from rlx.envs.worlds import random_mdp
-from rlx.rewards.airl import AirlDiscriminator
-from rlx.rl.adam import Adam
-from rlx.rl.planning import Planner, greedy
+from rlx.methods.airl import AirlDiscriminator
+from rlx.nets.adam import Adam
 from rlx.stages.job import compose
 
 STATES, ACTIONS, HORIZON = 16, 4, 20

@@ -15,8 +15,8 @@ from harness import ENVIRONMENT, ROOT, fresh_folder, print_table, report_target,
 
 from rlx.envs.atari import practice_task
 from rlx.envs.catalog import make_task
-from rlx.rl.actor import Actor
-from rlx.rl.networks import use_torch
+from rlx.nets.actor import Actor
+from rlx.nets.networks import use_torch
 from rlx.rl.ppo import PpoOptimizer
 from rlx.rl.reinforcement import ReinforcementLearner
 from rlx.stages.job import compose

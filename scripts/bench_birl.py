@@ -11,13 +11,13 @@ import numpy as np
 from harness import fresh_folder, print_table, report_target, run_parts, run_rlx
 from problems import sample
 
-from rlx.bayes.boltzmann import BoltzmannLikelihood, count_choices
-from rlx.bayes.diagnostics import arviz, diagnose
-from rlx.bayes.model import Model
-from rlx.bayes.priors import Sphere
-from rlx.demos.record import tabular_demonstrations
+from rlx.data.record import tabular_demonstrations
 from rlx.envs.catalog import make_task
 from rlx.envs.tabular import TabularMdp
+from rlx.inference.boltzmann import BoltzmannLikelihood, count_choices
+from rlx.inference.diagnostics import arviz, diagnose
+from rlx.inference.model import Model
+from rlx.inference.priors import Sphere
 from rlx.stages.job import compose
 
 WORLDS = (11, 12, 13)

@@ -58,7 +58,7 @@ def step_seconds() -> float:
 def update_seconds() -> float:
     import torch
 
-    from rlx.rl.networks import mlp
+    from rlx.nets.networks import mlp
 
     torch.set_num_threads(1)
     network, batch = mlp([17, 64, 64, 6], "SiLU"), torch.randn(256, 17)

@@ -11,12 +11,12 @@ from harness import print_table, report_target
 from problems import grid
 from scipy.special import log_expit, softmax
 
-from rlx.bayes.queries import most_informative
-from rlx.demos.record import record
+from rlx.data.feature_sums import feature_sums
+from rlx.data.record import record
+from rlx.envs.planning import Planner
+from rlx.envs.rollouts import RandomPolicy
 from rlx.envs.tabular import tabular_task
-from rlx.rewards.feature_sums import feature_sums
-from rlx.rl.planning import Planner
-from rlx.rl.rollouts import RandomPolicy
+from rlx.labeling.queries import most_informative
 
 WORLDS, EPISODES, LENGTH, BETA = 100, 50, 20, 1.0
 PARTICLES, DRAWS = 20_000, 300

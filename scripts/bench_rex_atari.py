@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 from harness import fresh_folder, print_table, report_target, run_rlx, run_side_by_side, test_data
 
-from rlx.bayes.preferences import ranked_pairs
-from rlx.demos.load import load_demonstrations
-from rlx.rewards.feature_sums import feature_sums
+from rlx.data.feature_sums import feature_sums
+from rlx.data.load import load_demonstrations
+from rlx.data.preferences import ranked_pairs
 from rlx.stages.saved_run import SavedRun
 
 DEFAULT = (

@@ -12,10 +12,10 @@ import numpy as np
 from harness import ROOT, fresh_folder, peer_python, print_table, report_target, run_parts, run_rlx, test_data
 from problems import ranking_problem, sample
 
-from rlx.bayes.bounds import lower_bound
-from rlx.bayes.diagnostics import diagnose
-from rlx.bayes.preferences import ranked_pairs
-from rlx.bayes.ranking import ranking_model
+from rlx.data.preferences import ranked_pairs
+from rlx.inference.bounds import lower_bound
+from rlx.inference.diagnostics import diagnose
+from rlx.inference.ranking import ranking_model
 
 PROBLEMS = 1000
 

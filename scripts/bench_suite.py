@@ -97,8 +97,8 @@ def pixels() -> list[bool]:
     from pixel_task import Demonstrator
 
     from rlx.core.settings import GymEnv
-    from rlx.demos.record import record
-    from rlx.demos.write import write_flat
+    from rlx.data.record import record
+    from rlx.data.write import write_flat
     from rlx.envs.gym import gym_task
 
     demos = FOLDER / "chase.npz"

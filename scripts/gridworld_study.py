@@ -15,11 +15,11 @@ import numpy as np
 from harness import print_table
 from problems import grid
 
-from rlx.bayes.boltzmann import BoltzmannLikelihood, count_choices, log_softmax
-from rlx.bayes.preferences import ranked_pairs
-from rlx.bayes.priors import log_sigmoid
+from rlx.data.preferences import ranked_pairs
+from rlx.envs.planning import Planner, TablePolicy
 from rlx.envs.tabular import TabularMdp
-from rlx.rl.planning import Planner, TablePolicy
+from rlx.inference.boltzmann import BoltzmannLikelihood, count_choices, log_softmax
+from rlx.inference.priors import log_sigmoid
 
 COUNTS = (2, 5, 10, 20, 30)
 LENGTH, BETA, STEPS, THIN, STEP_SIZE, RIVALS = 20, 50, 5000, 5, 0.01, 10

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from harness import run_rlx
 
-from rlx.demos.load import BUNDLED, load_demonstrations
-from rlx.demos.write import write_flat
+from rlx.data.load import BUNDLED, load_demonstrations
+from rlx.data.write import write_flat
 
 EPISODES = {
     "halfcheetah": 8,

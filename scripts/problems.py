@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from rlx.bayes.hmc import HmcSampler
-from rlx.bayes.model import Model
-from rlx.bayes.walks import WalkSampler
 from rlx.core.settings import Gridworld, Mcmc
 from rlx.envs.tabular import TabularMdp
 from rlx.envs.worlds import gridworld
+from rlx.inference.hmc import HmcSampler
+from rlx.inference.model import Model
+from rlx.inference.walks import WalkSampler
 from rlx.stages.job import compose
 
 

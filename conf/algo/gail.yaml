@@ -9,6 +9,6 @@ algo:
   batch: 128 # from each side
   lr: 3.0e-3
   gradient_penalty: 1.0
-  final_share: 0.2 # the rate and the penalty fall linearly to this share of their values
+  final_share: 0.2 # the learning rate and the penalty fall linearly to this share of their values
   decay_steps: 320000 # over these steps
   final_smoothing: 0.3 # lower makes rare falls costlier, in the second half of rl.decay_steps

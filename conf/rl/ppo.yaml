@@ -6,7 +6,7 @@ epochs: 6
 batch: 256
 lr: 1.0e-3
 final_lr: 1.0e-4
-decay_steps: 1000000 # the rate falls linearly over these steps, then stays
+decay_steps: 1000000 # the learning rate falls linearly over these steps, then stays
 gamma: 0.98
 gae_lambda: 0.9
 clip: 0.2

@@ -8,7 +8,7 @@ capacity: 200000 # of the replay buffer
 batch: 256
 lr: 1.5e-3
 final_lr: 3.0e-4
-decay_steps: 100000 # the rate falls linearly over these steps, then stays
+decay_steps: 100000 # the learning rate falls linearly over these steps, then stays
 gamma: 0.97
 tau: 0.02
 entropy: 0.05 # the weight at the start; SAC then tunes it

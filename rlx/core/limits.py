@@ -9,6 +9,7 @@ ARRAY_BYTES = 16 * GIB
 """Of one input's arrays, once unpacked."""
 TEXT_BYTES = 2 * GIB
 """Of a table or another text file."""
+MOST_FEATURES = 2048
 
 LFS_POINTER = b"version https://git-lfs"
 

@@ -58,7 +58,7 @@ class AtariEngine:
 class PracticeEngine(AtariEngine):
     """For training alone. With `by_life`, it notes each lost life and presses FIRE for the next.
 
-    Otherwise a reward that pays for time would teach a policy never to serve the ball.
+    Otherwise a reward that counts time would teach a policy never to serve the ball.
     """
 
     def __init__(self, game: str, threads: int, by_life: bool, count: int) -> None:

@@ -18,7 +18,7 @@ from rlx.envs.gym import gym_task
 from rlx.envs.screens import cannot_render
 from rlx.envs.task import Outcome, Task
 
-PICTURE_SIDE, FLOOR_PERIOD = 256, 20.0
+IMAGE_SIDE, FLOOR_PERIOD = 256, 20.0
 
 # MuJoCo's own handler prints a deprecation notice per model and leaves MUJOCO_LOG.TXT in the working directory.
 mujoco.set_mju_user_warning(logging.getLogger(__name__).debug)
@@ -112,7 +112,7 @@ class MujocoEngine:
 
 
 class AntEngine(MujocoEngine):
-    """Ant also observes, and pays for, the forces on its bodies, which a batch's step does not compute."""
+    """Ant also observes, and is penalised for, the forces on its bodies, which a batch's step does not compute."""
 
     persistent = True
     CONTACT_COST = 5e-4
@@ -161,7 +161,7 @@ def paint_robot(
     model = copy(model)
     model.vis.quality.offsamples = 0
     try:
-        renderer, data = mujoco.Renderer(model, PICTURE_SIDE, PICTURE_SIDE), mujoco.MjData(model)
+        renderer, data = mujoco.Renderer(model, IMAGE_SIDE, IMAGE_SIDE), mujoco.MjData(model)
     except Exception as error:  # each graphics library has its own
         raise cannot_render(error) from error
     with renderer:

@@ -37,7 +37,7 @@ class GymScreen:
     def step(self, action: np.ndarray) -> None:
         self.env.step(spaces.native_actions(self.env.action_space, action[None])[0])
 
-    def picture(self) -> np.ndarray:
+    def image(self) -> np.ndarray:
         try:
             return np.asarray(self.env.render())
         except Exception as error:  # each renderer has its own
@@ -61,7 +61,7 @@ class AtariScreen:
     def step(self, action: np.ndarray) -> None:
         self.obs = self.envs.step(np.array([action], np.int64))[0]
 
-    def picture(self) -> np.ndarray:
+    def image(self) -> np.ndarray:
         return self.obs[0, 0]
 
     def close(self) -> None:
@@ -75,7 +75,7 @@ def paint_classic(
         screen.reset(0)
         for row in rows:
             screen.env.unwrapped.state = STATE_OF_OBSERVATION[name](obs[row])  # type: ignore[attr-defined]
-            yield screen.picture()
+            yield screen.image()
 
 
 def cannot_render(error: Exception) -> InputError:

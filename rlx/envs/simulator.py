@@ -76,7 +76,7 @@ class Simulator:
         self.seeds, self.seed_ages, self.limits = (state[name].copy() for name in ("seeds", "ages", "limits"))
         self.history = deque(state["actions"], self.history.maxlen)
         ended = np.zeros(len(self.ages), bool)
-        # The slots' actions are lined up at their ends; until its turn comes, a slot plays steps that are discarded.
+        # The slots' actions are lined up at their ends; until its turn comes, a slot takes steps that are discarded.
         for remaining in range(len(self.history), -1, -1):
             seeded = self.seed_ages == remaining
             if (ended | seeded).any():

@@ -97,9 +97,9 @@ def paint_grid(mdp: TabularMdp, states: np.ndarray, rows: np.ndarray) -> Iterato
     kinds = mdp.features[: size**2].argmax(axis=1).reshape(size, size)
     grid = colormaps["Set3"](kinds % 12, bytes=True)[..., :3].repeat(zoom, axis=0).repeat(zoom, axis=1)
     for row in rows:
-        picture, (top, left) = grid.copy(), zoom * np.array(divmod(states[row], size)) + zoom // 4
-        picture[top : top + (zoom + 1) // 2, left : left + (zoom + 1) // 2] = 0
-        yield picture
+        image, (top, left) = grid.copy(), zoom * np.array(divmod(states[row], size)) + zoom // 4
+        image[top : top + (zoom + 1) // 2, left : left + (zoom + 1) // 2] = 0
+        yield image
 
 
 def tabular_task(name: str, mdp: TabularMdp, horizon: int) -> Task:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 from gymnasium import spaces
 
+from rlx.core.episodes import Transitions
 from rlx.core.protocols import Reward
 
 if TYPE_CHECKING:
@@ -42,7 +43,7 @@ class Screen(Protocol):
 
     def step(self, action: np.ndarray) -> None: ...
 
-    def picture(self) -> np.ndarray: ...
+    def image(self) -> np.ndarray: ...
 
     def close(self) -> None: ...
 
@@ -58,6 +59,8 @@ class Task:
     make_engine: Callable[[int], Engine]
     terminates: bool = True
     """False where only the time limit ends an episode."""
+    is_terminal: Callable[[Transitions], np.ndarray | None] | None = None
+    """Whether the task ends its episode after each of these steps, where the steps alone can tell."""
     converted_from: tuple[spaces.Space, spaces.Space] | None = None
     """The environment's own observation and action spaces, where rlx may have converted them."""
     mdp: TabularMdp | None = None
@@ -70,11 +73,11 @@ class Task:
     """The reward as a function of any three arrays, where it can be written so. Only reports may call it."""
     make_screen: Callable[[], Screen] | None = None
     paint: Callable[[np.ndarray, np.ndarray], Iterator[np.ndarray]] | None = None
-    """Pictures of the given rows of one episode's observations, where those are enough to draw it."""
+    """Images of the given rows of one episode's observations, where those are enough to draw it."""
     heights: tuple[float, float] | None = None
     """Where a robot's first observed value mostly lies, which tells apart robots whose data have one shape."""
     parallel_episodes: int = 32
-    """How many episodes are worth playing side by side."""
+    """How many episodes are worth rolling out side by side."""
     seed_spacing: float = 0
     """Where seeding is slow, the fewest steps between two seedings of a slot. Infinity gives up exact resuming."""
 

@@ -84,9 +84,9 @@ def paint_maze(name: str, obs: np.ndarray, rows: np.ndarray) -> Iterator[np.ndar
         ImageDraw.Draw(maze).line([pixel(*wall[:2]), pixel(*wall[2:])], "dimgrey", round(0.04 * PIXELS_PER_METRE))
     ImageDraw.Draw(maze).circle(pixel(*GOAL), 0.04 * PIXELS_PER_METRE, "lightgreen")
     for row in rows:
-        picture = maze.copy()
-        ImageDraw.Draw(picture).circle(pixel(*obs[row, :2]), 0.03 * PIXELS_PER_METRE, "royalblue")
-        yield np.asarray(picture)
+        image = maze.copy()
+        ImageDraw.Draw(image).circle(pixel(*obs[row, :2]), 0.03 * PIXELS_PER_METRE, "royalblue")
+        yield np.asarray(image)
 
 
 def ant_spec(disabled: bool) -> mujoco.MjSpec:

@@ -12,9 +12,9 @@ from PIL import Image, ImageDraw
 
 from rlx.core.episodes import Episodes
 from rlx.core.protocols import Reward
+from rlx.data.feature_sums import step_rewards
 from rlx.envs.spaces import is_image
 from rlx.envs.task import Task
-from rlx.rewards.feature_sums import step_rewards
 from rlx.store.files import atomic_write
 
 MOST_FRAMES, FRAME_RATE = 500, 20
@@ -27,7 +27,7 @@ class Footage:
     episode: Episodes
     """Just one."""
     seed: int | None = None
-    """What it was reset with, if rlx played it."""
+    """What it was reset with, if rlx rolled it out."""
 
 
 def write_clip(path: Path, task: Task, footage: Footage, reward: Reward | None = None) -> None:
@@ -41,8 +41,8 @@ def write_clip(path: Path, task: Task, footage: Footage, reward: Reward | None =
         options = ["-preset", "veryfast", "-movflags", "+faststart"]
         with closing(imageio_ffmpeg.write_frames(encoded, size, fps=FRAME_RATE, output_params=options)) as writer:
             writer.send(None)
-            for row, picture in zip(rows, _pictures(task, footage, rows), strict=True):
-                writer.send(_compose(picture, size, trace, int(row), steps).tobytes())
+            for row, pixels in zip(rows, _frames(task, footage, rows), strict=True):
+                writer.send(_compose(pixels, size, trace, int(row), steps).tobytes())
         with atomic_write(path) as file:
             file.write(encoded.read_bytes())
 
@@ -53,7 +53,7 @@ def read_clip(path: Path) -> Iterator[Image.Image]:
         yield from (Image.frombytes("RGB", size, frame) for frame in frames)
 
 
-def _pictures(task: Task, footage: Footage, rows: np.ndarray) -> Iterator[np.ndarray]:
+def _frames(task: Task, footage: Footage, rows: np.ndarray) -> Iterator[np.ndarray]:
     obs, actions = footage.episode.observations, footage.episode.actions
     if task.paint:
         yield from task.paint(obs[:], rows)
@@ -61,7 +61,7 @@ def _pictures(task: Task, footage: Footage, rows: np.ndarray) -> Iterator[np.nda
         with closing(task.make_screen()) as screen:
             screen.reset(footage.seed)
             for shown in np.split(actions, rows[1:]):
-                yield screen.picture()
+                yield screen.image()
                 for action in shown:
                     screen.step(action)
     elif is_image(task.observation_space):
@@ -71,7 +71,7 @@ def _pictures(task: Task, footage: Footage, rows: np.ndarray) -> Iterator[np.nda
 
 
 def _bars(obs: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
-    """For an environment with no picture: each observed value as a bar, over its range in the episode."""
+    """For an environment with no pixels: each observed value as a bar, over its range in the episode."""
     heights = (obs - obs.min(axis=0)) / (np.ptp(obs, axis=0) + 1e-12)
     columns = np.arange(SIDE) * obs.shape[1] // SIDE
     for row in rows:
@@ -93,10 +93,8 @@ def _trace(rewards: np.ndarray) -> Image.Image:
     return strip
 
 
-def _compose(
-    picture: np.ndarray, size: tuple[int, int], trace: Image.Image | None, row: int, steps: int
-) -> Image.Image:
-    image, frame = Image.fromarray(picture).convert("RGB"), Image.new("RGB", size)
+def _compose(pixels: np.ndarray, size: tuple[int, int], trace: Image.Image | None, row: int, steps: int) -> Image.Image:
+    image, frame = Image.fromarray(pixels).convert("RGB"), Image.new("RGB", size)
     scale = SIDE / max(image.size)
     blocky = Image.Resampling.NEAREST if scale > 2 else Image.Resampling.BILINEAR
     image = image.resize((round(scale * image.width), round(scale * image.height)), blocky)

@@ -10,8 +10,8 @@ from pathlib import Path
 import jinja2
 from matplotlib.figure import Figure
 
-from rlx.bayes.posterior import Posterior
 from rlx.core.errors import InputError
+from rlx.inference.posterior import Posterior
 from rlx.report import plots, summaries
 from rlx.report.comparison import Run, Setting
 from rlx.store.files import read_json, write_text

@@ -70,7 +70,7 @@ def metric_curves(setting: Setting, metrics: Sequence[str]) -> Figure:
 
 
 def reconstructions(inputs: np.ndarray, decoded: np.ndarray) -> Figure:
-    """Pictures above their reconstructions; for vectors, both as lines over the standardised values."""
+    """Images above their reconstructions; for vectors, both as lines over the standardised values."""
     pixels = inputs.ndim > 2
     figure, panels = _figure(len(inputs), 3.8 if pixels else 2.2, 1 + pixels)
     for index, axes in enumerate(panels):

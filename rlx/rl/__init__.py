@@ -1,1 +1,1 @@
-"""Policies, and the ways to train, play and plan them."""
+"""Improving a policy, by PPO, SAC or cloning; and Stable-Baselines3's zips."""

@@ -7,9 +7,9 @@ from rlx.core.episodes import Episodes
 from rlx.core.protocols import Metrics, State
 from rlx.core.seeding import stream
 from rlx.core.settings import Cloning
-from rlx.rl.actor import Actor
-from rlx.rl.adam import Adam
-from rlx.rl.networks import device_of, load_weights
+from rlx.nets.actor import Actor
+from rlx.nets.adam import Adam
+from rlx.nets.networks import device_of, load_weights
 
 UPDATES_PER_ROUND = 25
 QUICK_CLONING = Cloning(

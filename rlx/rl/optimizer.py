@@ -14,8 +14,8 @@ from rlx.core.seeding import derive_seed
 from rlx.core.settings import Optimizer
 from rlx.envs.simulator import Simulator
 from rlx.envs.task import Task
-from rlx.rl.actor import Actor
-from rlx.rl.networks import load_weights
+from rlx.nets.actor import Actor
+from rlx.nets.networks import load_weights
 
 EPISODES_BEFORE_GROWTH = 50
 PIXEL_BATCH = (128, 4096)
@@ -27,7 +27,7 @@ type Relabel = Callable[[Transitions], np.ndarray]
 
 @dataclass(frozen=True)
 class Rollout:
-    """Steps in time order, all environments' first steps first. Pictures are uint8 tensors on the device."""
+    """Steps in time order, all environments' first steps first. Images are uint8 tensors on the device."""
 
     transitions: Transitions
     raw_actions: np.ndarray
@@ -92,7 +92,7 @@ class PolicyOptimizer:
         return rollout.transitions
 
     def batches(self, count: int) -> list[slice]:
-        """Parts of `count` steps, each small enough that its pictures stay in the cache as floats."""
+        """Parts of `count` steps, each small enough that its images stay in the cache as floats."""
         size = count if not self.actor.inputs.pixels else PIXEL_BATCH[self.device.type != "cpu"]
         return [slice(start, start + size) for start in range(0, count, size)]
 
@@ -100,7 +100,7 @@ class PolicyOptimizer:
         return np.concatenate([relabel(steps[rows]) for rows in self.batches(len(steps))])
 
     def update(self, rollout: Rollout, rewards: np.ndarray | Relabel, absorbing_reward: float = 0.0) -> Metrics:
-        """Improve the policy. After a termination, `absorbing_reward` is paid for ever."""
+        """Improve the policy. After a termination, every step earns `absorbing_reward`."""
         raise NotImplementedError
 
     def tensor(self, array: np.ndarray) -> Tensor:

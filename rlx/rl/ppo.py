@@ -14,9 +14,9 @@ from torch import Tensor, nn
 from rlx.core.protocols import Metrics, State
 from rlx.core.settings import Ppo
 from rlx.envs.task import Task
-from rlx.rl import networks
-from rlx.rl.actor import Actor
-from rlx.rl.adam import FlatAdam
+from rlx.nets import networks
+from rlx.nets.actor import Actor
+from rlx.nets.adam import FlatAdam
 from rlx.rl.moments import Moments
 from rlx.rl.optimizer import PolicyOptimizer, Relabel, Rollout
 
@@ -41,7 +41,7 @@ class DeviceBuffer(RolloutBuffer):
 
     def get(self, batch_size: int | None = None) -> Generator[RolloutBufferSamples]:
         order = torch.randperm(len(self.samples.actions)).to(self.device)
-        # The small columns are shuffled whole, which is quicker; a second copy of the pictures would not be.
+        # The small columns are shuffled whole, which is quicker; a second copy of the images would not be.
         obs, *small = self.samples
         parts = (column.index_select(0, order).split(batch_size) for column in small)
         for rows, *columns in zip(order.split(batch_size), *parts, strict=True):
@@ -53,7 +53,7 @@ class ActorCritic(nn.Module):
 
     def __init__(self, actor: Actor, settings: Ppo, device: torch.device) -> None:
         super().__init__()
-        self.actor, self.pays_entropy = actor, settings.entropy > 0
+        self.actor, self.rewards_entropy = actor, settings.entropy > 0
         actor.in_bfloat16 = actor.inputs.pixels and networks.has_fast_bfloat16(device)
         hidden = [] if actor.inputs.pixels else settings.hidden
         self.critic = networks.mlp([actor.feature_size, *hidden, 1], settings.activation)
@@ -71,7 +71,7 @@ class ActorCritic(nn.Module):
     def evaluate_actions(self, obs: Tensor, raw_actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         features = self.actor.features(obs)
         log_prob, entropy = self.actor.log_prob_and_entropy(features, raw_actions)
-        return self.critic(features), log_prob, entropy if self.pays_entropy else entropy.detach()
+        return self.critic(features), log_prob, entropy if self.rewards_entropy else entropy.detach()
 
     def predict_values(self, obs: Tensor) -> Tensor:
         return self.critic(self.actor.features(obs))
@@ -124,7 +124,7 @@ class PpoOptimizer(PolicyOptimizer):
         self.tail_moments.update(tail**2)
         scale = np.sqrt(self.reward_moments.variance + self.tail_moments.mean * (1 - gamma)) + 1e-8
         self._fill_buffer(rollout, (rewards - mean + tail) / scale * np.sqrt(1 - gamma))
-        # The rate follows the step count, not the budget, so a run continued with more steps is the longer run.
+        # The learning rate follows the step count, not the budget, so a continued run is the longer run.
         self.sb3._current_progress_remaining = 1 - self.step / self.settings.decay_steps
         self.sb3.train()
         return {f"ppo/{name}": float(self.sb3.logger.name_to_value[f"train/{name}"]) for name in LOGGED}

@@ -5,8 +5,8 @@ import torch
 
 from rlx.core.protocols import Metrics, Reward, State
 from rlx.core.seeding import stream
+from rlx.nets.networks import SPREAD_FLOOR, seed_torch
 from rlx.rl.moments import Moments
-from rlx.rl.networks import SPREAD_FLOOR, seed_torch
 from rlx.rl.optimizer import PolicyOptimizer
 
 OBSERVATION_MEMORY = 10_000
@@ -45,7 +45,7 @@ class ReinforcementLearner:
 
     @torch.no_grad()
     def _rarity(self, obs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """The centred log distance to a near neighbour in the rollout. Paying it spreads the policy over the states."""
+        """The centred log distance to a near neighbour. As a reward it spreads the policy over the states."""
         points = self.actor.inputs(self.optimizer.tensor(obs)).flatten(1)
         distances = torch.cdist(points, points[rng.integers(len(points), size=LANDMARKS)])
         rarity = (distances.kthvalue(NEIGHBOUR).values + SPREAD_FLOOR).log()

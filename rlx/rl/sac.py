@@ -17,9 +17,9 @@ from rlx.core.episodes import Transitions
 from rlx.core.protocols import Metrics, State
 from rlx.core.settings import Sac
 from rlx.envs.task import Task
-from rlx.rl import networks
-from rlx.rl.actor import Actor
-from rlx.rl.adam import Adam
+from rlx.nets import networks
+from rlx.nets.actor import Actor
+from rlx.nets.adam import Adam
 from rlx.rl.optimizer import PolicyOptimizer, Relabel, Rollout
 
 LOG_STD_RANGE = (-5.0, 2.0)
@@ -51,7 +51,7 @@ class Explorer(nn.Module):
 
 
 class Critics(nn.Module):
-    """Two Q networks. Layer normalisation keeps them steady under a high rate and a reward that moves."""
+    """Two Q networks. Layer normalisation keeps them steady under a high learning rate and a moving reward."""
 
     def __init__(self, actor: Actor, settings: Sac) -> None:
         super().__init__()
@@ -156,7 +156,7 @@ class SacOptimizer(PolicyOptimizer):
             self._store({"rewards": rewards})
         if self.step < settings.warm_up:
             return {}
-        # The absorbing state earns the usual entropy term too, or that alone would decide whether ending pays.
+        # The absorbing state earns the usual entropy term too, or that alone would decide whether to end.
         entropy_term = sb3.log_ent_coef.exp().item() * sb3.target_entropy
         self.tail = settings.gamma / (1 - settings.gamma) * (absorbing_reward + entropy_term)
         sb3._current_progress_remaining = 1 - self.step / settings.decay_steps

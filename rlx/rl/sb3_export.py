@@ -14,7 +14,7 @@ from torch import nn
 from rlx.core.errors import InputError
 from rlx.envs.spaces import is_image
 from rlx.envs.task import Task
-from rlx.rl.actor import Actor
+from rlx.nets.actor import Actor
 from rlx.store.files import atomic_write
 
 

@@ -18,7 +18,7 @@ from rlx.core.limits import check_file, check_size
 from rlx.core.pickles import load_pickle
 from rlx.envs.spaces import in_words, shape_in_words
 from rlx.envs.task import Task
-from rlx.rl.actor import Actor, Architecture
+from rlx.nets.actor import Actor, Architecture
 
 NORMALIZER_MODULES = ("stable_baselines3.", "gym.", "gymnasium.", "numpy.random")
 SDE_MEAN_LIMIT = 2.0

@@ -158,7 +158,7 @@ def demonstration_rows(run: SavedRun, source: RewardSource | None) -> list[Measu
 
 
 def given_features(path: Path, run: SavedRun, count: int | None = None) -> list[Candidate]:
-    from rlx.bayes.feature_tables import read_matching_features
+    from rlx.data.feature_tables import read_matching_features
 
     table = read_matching_features(path, count or run.demonstrations.sums.shape[1], run.demonstrations.columns)
     names = table.names or [f"{path.stem}_{row}" for row in range(len(table.rows))]

@@ -8,8 +8,8 @@ from typing import Any
 from rlx.core.episodes import Demonstrations
 from rlx.core.errors import InputError, RlxError
 from rlx.core.protocols import Policy
-from rlx.demos.load import load_demonstrations
-from rlx.demos.write import FLAT_SUFFIXES, check_destination, write_demonstrations, write_flat
+from rlx.data.load import load_demonstrations
+from rlx.data.write import FLAT_SUFFIXES, check_destination, write_demonstrations, write_flat
 from rlx.envs.catalog import make_task
 from rlx.envs.spaces import shape_in_words
 from rlx.envs.task import Task
@@ -72,8 +72,8 @@ def _policies(job: Job, task: Task, source: str) -> list[Policy]:
 
 
 def _record(job: Job, task: Task, policies: list[Policy], out: Path) -> Demonstrations:
-    from rlx.demos.record import record, record_replays
-    from rlx.demos.replays import write_replays
+    from rlx.data.record import record, record_replays
+    from rlx.data.replays import write_replays
 
     options = job.options
     episodes = options.episodes or (1 if options.checkpoints else EPISODES)
@@ -86,9 +86,9 @@ def _record(job: Job, task: Task, policies: list[Policy], out: Path) -> Demonstr
 def _play(job: Job, task: Task, out: Path) -> Demonstrations:
     """The file is written after every episode, since a person cannot play the same one again."""
     os.environ.setdefault("PYGAME_HIDE_SUPPORT_PROMPT", "1")
-    from rlx.demos import keyboard
-    from rlx.demos.record import Recorder, recorded, recording_seed
-    from rlx.demos.replays import write_replays
+    from rlx.data import keyboard
+    from rlx.data.record import Recorder, recorded, recording_seed
+    from rlx.data.replays import write_replays
 
     suffixes = (".jsonl",) if task.game else FLAT_SUFFIXES
     keyboard.key_map(task)
@@ -121,7 +121,8 @@ def _summary(demonstrations: Demonstrations, task: Task | None) -> dict[str, Any
         **{f"return_{name}": value for name, value in statistics.items()},
         "length_min": int(episodes.lengths.min()),
         "length_max": int(episodes.lengths.max()),
-        "terminated": int(episodes.terminated.sum()) if task else None,
+        "terminated": int(episodes.terminated.sum()),
+        "truncated": int((~episodes.terminated).sum()),
         "observations": shape_in_words(episodes.observations.shape[1:]),
         "actions": None if episodes.actions is None else shape_in_words(episodes.actions.shape[1:]),
         "clipped_actions": demonstrations.clipped_actions,

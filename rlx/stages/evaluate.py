@@ -65,14 +65,14 @@ def _film(evaluation: Evaluation, folder: Path) -> dict[str, str]:
 
 def _track(session: Session, result: dict[str, Any]) -> None:
     """Clips stay here, since they may show demonstrations."""
-    pictures = [Path(result["plot"])] if "plot" in result else []
+    images = [Path(result["plot"])] if "plot" in result else []
     if "posterior" in result and session.tracker.process:
         from rlx.report import plots
 
-        pictures.append(session.folder.path / "bounds.png")
-        with atomic_write(pictures[-1]) as file:
+        images.append(session.folder.path / "bounds.png")
+        with atomic_write(images[-1]) as file:
             file.write(plots.as_png(plots.bounds(result["policies"], result["delta"])))
-    for path in pictures:
+    for path in images:
         session.tracker.send("image", {"name": path.stem, "path": str(path.resolve())})
     session.tracker.send("table", result["policies"])
 
@@ -89,7 +89,7 @@ def _judge(job: Job, measured: list[Measured], source: RewardSource | None) -> d
     posterior = source.posterior if source else None
     if source is None or posterior is None:
         return {"policies": rows}
-    from rlx.bayes.bounds import judge
+    from rlx.inference.bounds import judge
 
     for row, each in zip(rows, measured, strict=True):
         assert each.features is not None

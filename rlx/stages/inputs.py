@@ -15,7 +15,7 @@ from rlx.store.files import digest_path, digest_values
 
 if TYPE_CHECKING:
     from rlx.envs.task import Task
-    from rlx.rl.actor import Actor
+    from rlx.nets.actor import Actor
 
 BUILT_IN_POLICIES = ("noop", "random")
 
@@ -28,7 +28,7 @@ def input_digests(settings: dict[str, Any]) -> dict[str, str]:
             continue
         path = Path(settings[key])
         if key == "demos":
-            from rlx.demos.load import locate
+            from rlx.data.load import locate
 
             path = locate(settings[key])
         if key == "init":
@@ -42,7 +42,7 @@ def input_digests(settings: dict[str, Any]) -> dict[str, str]:
 
 def demonstrations_path(job: Job, task: Task | None) -> Path | None:
     """None where the environment makes its own, or has none."""
-    from rlx.demos.load import bundled, locate
+    from rlx.data.load import bundled, locate
 
     if job.options.demos:
         return locate(job.options.demos)
@@ -50,13 +50,13 @@ def demonstrations_path(job: Job, task: Task | None) -> Path | None:
 
 
 def demonstrations_for(job: Job, task: Task | None) -> Demonstrations:
-    from rlx.demos.load import load_demonstrations
+    from rlx.data.load import load_demonstrations
 
     path = demonstrations_path(job, task)
     if path:
-        demonstrations = load_demonstrations(path, task, job.threads)
+        demonstrations = load_demonstrations(path, task, job.threads, job.options.endings)
     elif task and task.mdp:
-        from rlx.demos.record import tabular_demonstrations
+        from rlx.data.record import tabular_demonstrations
 
         ranked = job.algo is not None and job.algo.name in ("brex", "trex")
         demonstrations = tabular_demonstrations(task, job.env, ranked, job.options.seed)
@@ -100,7 +100,7 @@ def policy_digest(path: Path) -> str:
 
 
 def load_actor(path: Path, task: Task) -> Actor:
-    from rlx.rl.actor import Actor
+    from rlx.nets.actor import Actor
     from rlx.rl.sb3_import import load_sb3
 
     if path.suffix.lower() == ".zip":
@@ -113,11 +113,11 @@ def load_actor(path: Path, task: Task) -> Actor:
 
 def load_policy(source: str | Path, task: Task, job: Job) -> Policy:
     """`source` is the name of a built-in policy or a policy's file."""
-    from rlx.rl.rollouts import NoopPolicy, RandomPolicy
+    from rlx.envs.rollouts import NoopPolicy, RandomPolicy
 
     if isinstance(source, str):
         return NoopPolicy(task.action_space) if source == "noop" else RandomPolicy(task.action_space)
-    from rlx.rl.networks import use_torch
+    from rlx.nets.networks import use_torch
 
     actor = load_actor(source, task)
     return actor.to(use_torch(job.options.device, job.threads, actor.inputs.pixels))

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from rlx.bayes.bounds import judge
-from rlx.bayes.hmc import HmcSampler
-from rlx.bayes.posterior import Posterior
-from rlx.bayes.preferences import write_preferences
-from rlx.bayes.queries import most_informative
 from rlx.core.seeding import stream
+from rlx.data.preferences import write_preferences
+from rlx.inference.bounds import judge
+from rlx.inference.hmc import HmcSampler
+from rlx.inference.posterior import Posterior
+from rlx.labeling.queries import most_informative
 from rlx.stages.problem import Problem
 from rlx.store.feature_cache import Measured
 

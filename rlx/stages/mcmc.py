@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from rlx.bayes.diagnostics import diagnose
-from rlx.bayes.hmc import HmcSampler
-from rlx.bayes.posterior import Posterior, find_map
-from rlx.bayes.preferences import write_preferences
-from rlx.bayes.walks import WalkSampler
 from rlx.core.errors import InputError
 from rlx.core.protocols import Metrics
+from rlx.data.preferences import write_preferences
+from rlx.inference.diagnostics import diagnose
+from rlx.inference.hmc import HmcSampler
+from rlx.inference.posterior import Posterior, find_map
+from rlx.inference.walks import WalkSampler
 from rlx.stages.job import Job
 from rlx.stages.problem import Problem, open_bayesian_run, typed_problem
 from rlx.stages.saved_run import POSTERIOR, PREFERENCES

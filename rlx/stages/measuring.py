@@ -12,9 +12,9 @@ from rlx.core.episodes import Demonstrations
 from rlx.core.errors import InputError
 from rlx.core.protocols import Policy
 from rlx.core.seeding import derive_seed
+from rlx.data.feature_sums import FeatureMap, FeatureWatcher, ReturnWatcher, feature_sums, reward_sums
+from rlx.envs.rollouts import RandomPolicy, roll_out
 from rlx.envs.task import Task
-from rlx.rewards.feature_sums import FeatureMap, FeatureWatcher, ReturnWatcher, feature_sums, reward_sums
-from rlx.rl.rollouts import RandomPolicy, play
 from rlx.stages.inputs import BUILT_IN_POLICIES, load_policy, policy_digest, policy_file
 from rlx.stages.job import Job
 from rlx.stages.reward_source import RewardSource
@@ -47,6 +47,7 @@ class Candidate:
 class Measurer:
     def __init__(self, job: Job, task: Task, source: RewardSource | None) -> None:
         self.job, self.task, self.source = job, task, source
+        self.endings = job.options.endings
         self.run = source.run if source else None
         self.posterior = source.posterior if source else None
         self.has_features = self.run is not None and self.run.bayesian
@@ -64,7 +65,7 @@ class Measurer:
     def candidate(self, name: str, file: Path | None = None) -> Candidate:
         """Check what a name refers to now, and leave the work for later."""
         if name in PLANNED_POLICIES and self.exact and self.posterior:
-            from rlx.rl.planning import TablePolicy
+            from rlx.envs.planning import TablePolicy
 
             table = self.planned(PLANNED_POLICIES[name])
             return Candidate(
@@ -106,7 +107,7 @@ class Measurer:
         watchers = [watcher for watcher in (summed, paid) if watcher]
         budget = ATARI_STEP_BUDGET if task.game and not options.episodes else np.inf
         seed = derive_seed(options.seed, "evaluation")
-        scores = play(policy, task, options.episodes or EPISODES, seed, watchers=watchers, step_budget=budget)
+        scores = roll_out(policy, task, options.episodes or EPISODES, seed, watchers=watchers, step_budget=budget)
         rewarded = task.mdp is None or task.mdp.true_weights is not None
         # Elsewhere the time limit is how a good episode ends.
         cut = int(np.sum(~scores.terminated)) if task.game else None
@@ -116,14 +117,14 @@ class Measurer:
         return Measured(name, features, returned, length, len(scores.lengths), cut, learned_return=learned)
 
     def _film(self, policy: Policy) -> Footage:
-        from rlx.demos.record import record, recording_seed
+        from rlx.data.record import record, recording_seed
         from rlx.report.clips import Footage
 
         task, seed = replace(self.task, horizon=min(self.task.horizon, LONGEST_CLIP)), self.job.options.seed
         return Footage(record([policy], task, 1, seed, sample=False).episodes, recording_seed(seed))
 
     def _recorded(self, name: str) -> Candidate:
-        from rlx.demos.load import load_demonstrations, locate
+        from rlx.data.load import load_demonstrations, locate
 
         try:
             path = locate(str(Path(name).expanduser()))
@@ -132,12 +133,12 @@ class Measurer:
             raise InputError(f"policies names {name}, which does not exist. Each must be {kinds}.") from None
 
         def measure() -> Measured:
-            return self.of_episodes(name, load_demonstrations(path, self.task, self.job.threads))
+            return self.of_episodes(name, load_demonstrations(path, self.task, self.job.threads, self.endings))
 
         def footage() -> Footage:
             from rlx.report.clips import Footage
 
-            return Footage(load_demonstrations(path, self.task, self.job.threads).episodes.first(1))
+            return Footage(load_demonstrations(path, self.task, self.job.threads, self.endings).episodes.first(1))
 
         return Candidate(name, [digest_path(path), *self.key], measure, not self.exact, footage)
 
@@ -156,7 +157,7 @@ class Measurer:
         return weights if self.posterior.per_state else weights @ self.task.mdp.features.T
 
     def planned(self, estimate: str) -> np.ndarray:
-        from rlx.rl.planning import Planner
+        from rlx.envs.planning import Planner
 
         assert self.task.mdp is not None
         return Planner(self.task.mdp).optimal_policy(self.state_rewards(getattr(self.posterior, estimate)))
@@ -170,7 +171,7 @@ class Measurer:
 
     def _solve(self, name: str, table: np.ndarray) -> Measured:
         """Exact expectations: from the start distribution without end, and as the best demonstration was made."""
-        from rlx.rl.planning import Planner
+        from rlx.envs.planning import Planner
 
         mdp, run = self.task.mdp, self.run
         assert mdp is not None and run is not None

@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from rlx.bayes.model import Model
-from rlx.bayes.posterior import Evidence
-from rlx.bayes.preferences import ranked_pairs, read_preferences
-from rlx.bayes.priors import make_prior
-from rlx.bayes.ranking import MOST_FEATURES, ranking_model
 from rlx.core import settings
 from rlx.core.episodes import Episodes
 from rlx.core.errors import InputError
+from rlx.data.preferences import ranked_pairs, read_preferences
+from rlx.inference.model import Model
+from rlx.inference.posterior import Evidence
+from rlx.inference.priors import make_prior
+from rlx.inference.ranking import MOST_FEATURES, ranking_model
 from rlx.stages import identity, train
 from rlx.stages.finding import find_run, open_run
 from rlx.stages.job import Job
@@ -109,7 +109,7 @@ class Problem:
             )
             nonnegative = self.sums[self.run.demonstrations.worst] if wall else None
             return ranking_model(self.sums, self.pairs, algo.beta, nonnegative, collapse)
-        from rlx.bayes.boltzmann import BoltzmannLikelihood, count_choices
+        from rlx.inference.boltzmann import BoltzmannLikelihood, count_choices
 
         mdp, saved = self.run.mdp, load_state(self.run.file(CHOICES))
         assert mdp is not None
@@ -184,7 +184,7 @@ def _pose_birl(job: Job, run: SavedRun) -> Problem:
 
 def demonstrated_visits(run: SavedRun) -> np.ndarray:
     """Each demonstration's discounted visits to each state: its feature sums when every state is a feature."""
-    from rlx.rewards.feature_sums import feature_sums
+    from rlx.data.feature_sums import feature_sums
 
     assert run.mdp is not None
     if run.mdp.states > MOST_FEATURES:

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from rlx.bayes.preferences import keep_original
 from rlx.core.errors import InputError
+from rlx.data.preferences import keep_original
 from rlx.envs.graphics import choose_graphics
 from rlx.stages import candidates
 from rlx.stages.inputs import BUILT_IN_POLICIES, demonstrations_for, demonstrations_path
@@ -123,12 +123,12 @@ def _clip(folder: Path, measurer: Measurer | None, footage: list[Any], index: in
 
 
 def _ask(job: Job, interview: Interview) -> None:
-    from rlx.report import ask_in_browser, ask_in_terminal
+    from rlx.labeling import browser, terminal
 
     try:
         if job.options.terminal:
-            ask_in_terminal.ask(interview)
+            terminal.ask(interview)
         else:
-            ask_in_browser.ask(interview, job.options.port)
+            browser.ask(interview, job.options.port)
     except KeyboardInterrupt:
         log.info("")  # every answer is saved already, so this is an ordinary way to stop

@@ -8,9 +8,9 @@ import numpy as np
 from rlx.core.episodes import Transitions
 from rlx.core.protocols import Policy
 from rlx.core.seeding import derive_seed, stream
+from rlx.envs.rollouts import RandomPolicy
 from rlx.envs.task import Task
-from rlx.rewards.comparison import EPIC_STEPS, correlation, epic_distance
-from rlx.rl.rollouts import RandomPolicy
+from rlx.evaluation.epic import EPIC_STEPS, correlation, epic_distance
 from rlx.stages.inputs import load_policy
 from rlx.stages.measuring import Measurer
 from rlx.stages.saved_run import SavedRun, spread_snapshots
@@ -28,8 +28,8 @@ def compare_with_truth(measurer: Measurer, saved: SavedRun, measured: list[Measu
     comparison: dict[str, Any] = {}
     played = []
     if not task.game and not task.mdp:
-        from rlx.demos.record import record
-        from rlx.rewards.feature_sums import reward_sums
+        from rlx.data.feature_sums import reward_sums
+        from rlx.data.record import record
 
         probes: list[Policy] = [load_policy(path, task, measurer.job) for path in spread_snapshots(saved.path, PROBES)]
         if probes or task.true_reward:
@@ -66,7 +66,7 @@ def _uniform_steps(task: Task, rng: np.random.Generator) -> Transitions:
 
 
 def draw_reward(folder: Path, measurer: Measurer) -> Path | None:
-    """A picture, for the environments that have one."""
+    """An image, for the environments that have one."""
     task, source, posterior = measurer.task, measurer.source, measurer.posterior
     if source and task.body == "point maze":
         from rlx.report.maze import draw_maze

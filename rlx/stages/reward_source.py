@@ -14,8 +14,8 @@ from rlx.stages.words import for_hydra
 from rlx.store.files import digest_path
 
 if TYPE_CHECKING:
-    from rlx.bayes.posterior import Posterior
     from rlx.envs.task import Task
+    from rlx.inference.posterior import Posterior
 
 
 @dataclass(frozen=True)

@@ -21,11 +21,11 @@ from rlx.store.tensors import load_state
 if TYPE_CHECKING:
     import torch
 
-    from rlx.bayes.posterior import Posterior
+    from rlx.data.feature_sums import FeatureMap
     from rlx.envs.tabular import TabularMdp
     from rlx.envs.task import Task
-    from rlx.rewards.ensemble import Ensemble
-    from rlx.rewards.feature_sums import FeatureMap
+    from rlx.inference.posterior import Posterior
+    from rlx.methods.ensemble import Ensemble
 
 POLICY, DISCRIMINATOR, ENCODER = "policy.safetensors", "discriminator.safetensors", "encoder.safetensors"
 MDP, CHOICES, POSTERIOR = "mdp.safetensors", "demonstrations.safetensors", "posterior.npz"
@@ -135,7 +135,7 @@ class SavedRun:
 
     @cached_property
     def _ensemble(self) -> Ensemble:
-        from rlx.rewards.ensemble import Ensemble
+        from rlx.methods.ensemble import Ensemble
 
         device = self._torch_device()
         return Ensemble.load(self.file(ENCODER)).to(device)
@@ -144,7 +144,7 @@ class SavedRun:
         from rlx.envs.spaces import is_image
 
         pixels = is_image(self.task.observation_space)  # its error is the clearer one for a run without an environment
-        from rlx.rl.networks import use_torch
+        from rlx.nets.networks import use_torch
 
         return use_torch(self.device, self.threads, pixels)
 
@@ -158,7 +158,7 @@ class SavedRun:
 
     def posterior(self, path: Path | None = None) -> Posterior:
         """The one at `path`, or else the run's only one."""
-        from rlx.bayes.posterior import Posterior
+        from rlx.inference.posterior import Posterior
 
         resample = f"rlx mcmc {shlex.quote(f'run={self.path}')}"
         if path is None:
@@ -192,7 +192,7 @@ class SavedRun:
 
     @cached_property
     def _airl_reward(self) -> Reward:
-        from rlx.rewards.airl import AirlDiscriminator
+        from rlx.methods.airl import AirlDiscriminator
 
         algo = settings.Airl(**schemas.group_of(self.settings, "algo"))
         discriminator = AirlDiscriminator(self.task, algo, self.settings["rl.gamma"])

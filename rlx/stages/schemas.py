@@ -48,6 +48,7 @@ class Options:
     demos: str | None
     demo_episodes: int | None = within(1)
     demo_stride: int = within(1)
+    endings: str | None = one_of("terminated", "truncated")
     preferences: str | None
     features: str | None
     init: str | None

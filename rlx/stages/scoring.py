@@ -6,9 +6,9 @@ from typing import Any
 from rlx.core.episodes import Demonstrations
 from rlx.core.protocols import Metrics, Policy, Reward
 from rlx.core.seeding import derive_seed
+from rlx.data.feature_sums import ReturnWatcher
+from rlx.envs.rollouts import RandomPolicy, Scores, roll_out
 from rlx.envs.task import Task
-from rlx.rewards.feature_sums import ReturnWatcher
-from rlx.rl.rollouts import RandomPolicy, Scores, play
 from rlx.stages.job import Job
 from rlx.stages.reward_source import RewardSource
 from rlx.stages.schemas import group_of
@@ -21,7 +21,7 @@ CURVE_GAME_STEPS = 4500
 def _play(policy: Policy, task: Task, reward: Reward | None, episodes: int, seed: int) -> tuple[Scores, list[float]]:
     """The scores, and the mean learned return if there is a reward."""
     watchers = [ReturnWatcher(reward)] if reward else []
-    return play(policy, task, episodes, seed, watchers=watchers), [watcher.expectation() for watcher in watchers]
+    return roll_out(policy, task, episodes, seed, watchers=watchers), [watcher.expectation() for watcher in watchers]
 
 
 def curve_point(policy: Policy, task: Task, reward: Reward | None, seed: int) -> Metrics:
@@ -64,7 +64,7 @@ def normalized(returned: float, scale: Metrics, task: Task) -> Metrics:
     """The scale, with the score on it where it has a return: 0 for random actions, 1 for the demonstrations."""
     if "demo_return" not in scale:
         return scale
-    floor = play(RandomPolicy(task.action_space), task, FINAL_EPISODES, derive_seed(0, "random")).returns.mean()
+    floor = roll_out(RandomPolicy(task.action_space), task, FINAL_EPISODES, derive_seed(0, "random")).returns.mean()
     if scale["demo_return"] == floor:
         return scale
     return scale | {"random_return": floor, "normalized_score": (returned - floor) / (scale["demo_return"] - floor)}

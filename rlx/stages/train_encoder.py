@@ -11,14 +11,14 @@ from rlx.core.episodes import Episodes
 from rlx.core.seeding import derive_seed, stream
 from rlx.envs.spaces import is_image
 from rlx.envs.task import Task
-from rlx.rewards.drex import DrexLearner
-from rlx.rewards.encoder import Encoder
-from rlx.rewards.ensemble import Ensemble, EnsembleLearner
-from rlx.rewards.pretraining import PretrainingLearner
-from rlx.rewards.trex import trex_rewards
-from rlx.rl.actor import Actor
+from rlx.methods.drex import DrexLearner
+from rlx.methods.ensemble import Ensemble, EnsembleLearner
+from rlx.methods.pretraining import PretrainingLearner
+from rlx.methods.trex import trex_rewards
+from rlx.nets.actor import Actor
+from rlx.nets.encoder import Encoder
+from rlx.nets.networks import seed_torch, use_torch
 from rlx.rl.cloning import QUICK_CLONING, CloningLearner
-from rlx.rl.networks import seed_torch, use_torch
 from rlx.stages.job import Job
 from rlx.stages.session import Session
 from rlx.store.tensors import save_state

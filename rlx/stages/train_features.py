@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rlx.bayes.preferences import ranked_pairs, read_preferences
 from rlx.core.episodes import Demonstrations, Episodes
 from rlx.core.errors import InputError
+from rlx.data.preferences import ranked_pairs, read_preferences
 from rlx.stages.identity import learns_features
 from rlx.stages.job import Job
 from rlx.stages.saved_run import CHOICES, ENCODER, EXAMPLES, RANKERS
@@ -32,8 +32,8 @@ log = logging.getLogger(__name__)
 def prepare(job: Job, task: Task | None) -> Work:
     if task is None:
         return _prepare_given_sums(Path(job.options.features))
+    from rlx.data.feature_sums import FeatureMap, feature_sums
     from rlx.envs.atari import require_mask
-    from rlx.rewards.feature_sums import FeatureMap, feature_sums
     from rlx.stages.inputs import demonstrations_for
 
     require_mask(task)
@@ -69,7 +69,7 @@ def prepare(job: Job, task: Task | None) -> Work:
 
 
 def _keep_examples(run: Path, episodes: Episodes, merit: np.ndarray | None) -> int:
-    """Save the best episodes for a policy to start from, unless they are pictures or lack actions. Says how many."""
+    """Save the best episodes for a policy to start from, unless they are images or lack actions. Says how many."""
     if episodes.actions is None or len(episodes.observations.shape) > 2:
         return 0
     best = np.arange(len(episodes)) if merit is None else np.argsort(-merit)[: math.ceil(BEST_SHARE * len(merit))]
@@ -79,7 +79,7 @@ def _keep_examples(run: Path, episodes: Episodes, merit: np.ndarray | None) -> i
 
 
 def _prepare_given_sums(path: Path) -> Work:
-    from rlx.bayes.feature_tables import read_features
+    from rlx.data.feature_tables import read_features
 
     table = read_features(path)
     names = table.names or _numbered(len(table.rows))
@@ -124,7 +124,7 @@ def _describe(
 
 
 def _check_pretraining(job: Job, episodes: Episodes) -> None:
-    from rlx.rewards.snippets import FORWARD_STEPS
+    from rlx.methods.snippets import FORWARD_STEPS
 
     has_actions = episodes.actions is not None
     weights = job.pretrain.loss_weights(has_actions)

@@ -11,10 +11,10 @@ from rlx.core.episodes import Episodes
 from rlx.core.errors import InputError
 from rlx.core.protocols import Metrics, Reward
 from rlx.core.seeding import derive_seed, stream
+from rlx.data.feature_sums import reward_sums
 from rlx.envs.atari import practice_task, require_mask
 from rlx.envs.spaces import is_image
 from rlx.envs.task import Task
-from rlx.rewards.feature_sums import reward_sums
 from rlx.stages.inputs import demonstrations_for, demonstrations_path, load_actor, required_policy_file
 from rlx.stages.job import Job
 from rlx.stages.reward_source import RewardSource
@@ -25,7 +25,7 @@ from rlx.stages.train import Work, check_device
 from rlx.store.tensors import save_state
 
 if TYPE_CHECKING:
-    from rlx.rl.actor import Actor
+    from rlx.nets.actor import Actor
 
 
 def prepare(job: Job, task: Task, source: RewardSource | None) -> Work:
@@ -108,11 +108,11 @@ def _make_learner(
     reward: Reward | None,
     examples: Episodes | None,
 ) -> Any:
-    from rlx.rewards.adversarial import AdversarialLearner
-    from rlx.rewards.airl import AirlDiscriminator
-    from rlx.rewards.gail import GailDiscriminator
-    from rlx.rl import networks
-    from rlx.rl.actor import Actor
+    from rlx.methods.adversarial import AdversarialLearner
+    from rlx.methods.airl import AirlDiscriminator
+    from rlx.methods.gail import GailDiscriminator
+    from rlx.nets import networks
+    from rlx.nets.actor import Actor
     from rlx.rl.cloning import CloningLearner
     from rlx.rl.ppo import PpoOptimizer
     from rlx.rl.reinforcement import ReinforcementLearner

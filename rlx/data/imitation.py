@@ -1,0 +1,53 @@
+"""The `imitation` library's files. Their `infos` hold pickles, and are never opened."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from rlx.core.errors import InputError, reading
+from rlx.core.limits import check_file, check_size
+from rlx.data.raw import Raw, as_numbers, check_lengths, from_episodes
+from rlx.envs.task import Task
+from rlx.store.files import read_json
+
+
+def read_imitation_arrays(path: Path, archive: Mapping[str, np.ndarray]) -> Raw:
+    """`indices` cut the actions; `obs` has one more row in each episode."""
+    obs, actions = (as_numbers(path, name, archive[name]) for name in ("obs", "acts"))
+    rewards = as_numbers(path, "rewards", archive["rews"]) if "rews" in archive else None
+    check_lengths(path, {"acts": actions, "rews": rewards})
+    offsets = np.concatenate([[0], archive["indices"], [len(actions)]]).astype(np.int64)
+    count = len(offsets) - 1
+    if len(obs) != len(actions) + count or (np.diff(offsets) < 1).any() or len(archive["terminal"]) != count:
+        raise InputError(f"{path}: obs, acts, terminal and indices do not describe the same {count} episodes.")
+    finals = offsets[1:] + np.arange(count)
+    return Raw(np.delete(obs, finals, axis=0), actions, rewards, offsets, archive["terminal"].astype(bool), obs[finals])
+
+
+def read_imitation_arrow(folder: Path, task: Task | None) -> Raw:
+    import pyarrow as pa
+
+    with reading(folder):
+        shards = [folder / Path(entry["filename"]).name for entry in read_json(folder / "state.json")["_data_files"]]
+        for shard in shards:
+            check_file(shard)
+        check_size(folder, sum(shard.stat().st_size for shard in shards))
+        episodes = []
+        for shard in shards:
+            for batch in pa.ipc.open_stream(pa.memory_map(str(shard))):
+                names = [name for name in ("obs", "acts", "rews") if name in batch.column_names]
+                for row, terminal in enumerate(batch["terminal"].to_pylist()):
+                    episodes.append({"terminal": terminal} | {name: _array(batch[name][row].values) for name in names})
+        return from_episodes(folder, episodes)
+
+
+def _array(values: Any) -> np.ndarray:
+    """Nested Arrow lists as one array, without a Python object per number."""
+    shape = [len(values)]
+    while hasattr(values.type, "value_type"):
+        values = values.flatten()
+        shape.append(len(values) // math.prod(shape))
+    return values.to_numpy(zero_copy_only=False).reshape(shape)

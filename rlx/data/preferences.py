@@ -1,0 +1,101 @@
+"""Preferences as rows of (better, worse), from a ranking or from a user's file."""
+
+import difflib
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path, PurePath
+
+import numpy as np
+
+from rlx.core.errors import InputError
+from rlx.store.files import atomic_write, digest_path, write_text
+from rlx.store.sheets import as_csv
+
+MOST_PAIRS = 2_000_000
+MOST_RANKED = 2000
+TIE = 1e-9
+HEADER = ("better", "worse")
+
+
+def ranked_pairs(scores: np.ndarray) -> np.ndarray:
+    """Every pair that the scores order. Ties give none."""
+    if len(scores) > MOST_RANKED:
+        raise InputError(
+            f"ranking {len(scores):,} episodes gives over {MOST_PAIRS:,} pairs, which is the limit. "
+            f"Use at most {MOST_RANKED:,} episodes, or choose the pairs with preferences=FILE."
+        )
+    return np.argwhere(scores[:, None] - scores > TIE * np.abs(scores).max())
+
+
+def read_preferences(path: Path, names: Sequence[str], numbered: int) -> np.ndarray:
+    """Pairs of indices into `names`, of which the first `numbered` also answer to their row numbers."""
+    from rlx.data.tables import read_table
+
+    table = read_table(path, lambda row: set(HEADER) <= set(row), "header row with columns better,worse")
+    if len(table.cells) > MOST_PAIRS:
+        raise InputError(f"{path} has {len(table.cells):,} preferences, over the limit of {MOST_PAIRS:,}.")
+    index, columns = _Index(names, numbered), []
+    for column in (table.find("better"), table.find("worse")):
+        assert column is not None
+        cells = table.texts(column)
+        found: dict[str, int] = {}
+        for line, cell in zip(table.cells.index, cells, strict=True):
+            if cell not in found:
+                found[cell] = index.find(cell, table.place(line, column))
+        columns.append([found[cell] for cell in cells])
+    pairs = np.array(columns).T
+    if (same := pairs[:, 0] == pairs[:, 1]).any():
+        line, name = table.cells.index[same.argmax()], names[int(pairs[same.argmax(), 0])]
+        raise InputError(f"{path}, line {line}, prefers {name} to itself. Correct it or remove the row.")
+    return pairs
+
+
+def write_preferences(path: Path, pairs: Sequence[tuple[str, str]]) -> None:
+    write_text(path, as_csv([HEADER, *pairs]))
+
+
+def keep_original(path: Path, pairs: Sequence[tuple[str, str]]) -> None:
+    """Copy a file that `write_preferences` would change by more than new rows: it may hold notes, or other columns."""
+    if path.exists() and path.read_bytes() != as_csv([HEADER, *pairs]).encode():
+        with atomic_write(path.with_stem(f"{path.stem}.original-{digest_path(path)[:6]}")) as file:
+            file.write(path.read_bytes())
+
+
+def _loosely(name: str) -> str:
+    """macOS writes an accent as a character of its own."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+class _Index:
+    """Finds an episode by its exact name, then by a looser spelling, then by its row number."""
+
+    def __init__(self, names: Sequence[str], numbered: int) -> None:
+        self.names, self.numbered = names, numbered
+        self.spellings: list[dict[str, list[int]]] = [{}, {}, {}, {}]
+        for row, name in enumerate(names):
+            loose = _loosely(name)
+            for known, key in zip(
+                self.spellings, (name, loose, PurePath(loose).name, PurePath(loose).stem), strict=True
+            ):
+                known.setdefault(key, []).append(row)
+
+    def find(self, cell: str, place: str) -> int:
+        # This is how `as_csv` writes a name that begins like a formula.
+        if cell.startswith("'") and cell[1:] in self.spellings[0]:
+            cell = cell[1:]
+        number = cell.removesuffix(".0").removesuffix(",0")
+        row = int(number) if number.isdecimal() and int(number) < self.numbered else None
+        for level, known in enumerate(self.spellings if row is None else self.spellings[:1]):
+            rows = known.get(_loosely(cell) if level else cell, [])
+            if len(rows) > 1:
+                listed = " or ".join(self.names[each] for each in rows[:3])
+                raise InputError(f"{place}: '{cell}' could be {listed}. Use a full name or a row number.")
+            if rows:
+                return rows[0]
+        if row is not None:
+            return row
+        close = difflib.get_close_matches(cell, self.names[-1000:], n=1, cutoff=0.8)
+        hint = f"Did you mean {close[0]}?" if close else "To rank a policy, first run `rlx evaluate` on it."
+        raise InputError(
+            f"{place}: '{cell}' is neither a row number from 0 to {self.numbered - 1} nor a known name. {hint}"
+        )

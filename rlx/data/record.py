@@ -1,0 +1,81 @@
+"""Recording a policy's episodes."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import softmax
+
+from rlx.core.episodes import Demonstrations, Episodes, offsets_of
+from rlx.core.errors import InputError
+from rlx.core.protocols import Policy
+from rlx.core.seeding import derive_seed
+from rlx.core.settings import TabularEnv
+from rlx.data.replays import Replay
+from rlx.envs.planning import Planner, TablePolicy, greedy
+from rlx.envs.rollouts import roll_out
+from rlx.envs.task import Outcome, Task
+
+
+class Recorder:
+    """A watcher that keeps what it sees, by episode. Atari's frames can be made again, so it need not keep those."""
+
+    def __init__(self, keep_observations: bool = True) -> None:
+        self.keep_observations = keep_observations
+        self.steps: dict[int, list[tuple]] = defaultdict(list)
+        self.endings: dict[int, tuple[np.ndarray, bool]] = {}
+
+    def __call__(self, numbers: np.ndarray, obs: np.ndarray, actions: np.ndarray, outcome: Outcome) -> None:
+        for row, number in enumerate(numbers.tolist()):
+            self.steps[number].append((obs[row] if self.keep_observations else 0, actions[row], outcome.reward[row]))
+            self.endings[number] = outcome.next_obs[row], outcome.terminated[row]
+
+    def replays(self, game: str, first_seed: int) -> list[Replay]:
+        return [
+            Replay(game, first_seed + number, [int(step[1]) for step in steps], int(sum(step[2] for step in steps)))
+            for number, steps in sorted(self.steps.items())
+        ]
+
+
+def recorded(recorders: Sequence[Recorder], task: Task) -> Demonstrations:
+    numbered = [(recorder, number) for recorder in recorders for number in sorted(recorder.steps)]
+    tables = [[np.array(column) for column in zip(*each.steps[number], strict=True)] for each, number in numbered]
+    obs, actions, rewards = map(np.concatenate, zip(*tables, strict=True))
+    final, terminated = map(np.array, zip(*(each.endings[number] for each, number in numbered), strict=True))
+    offsets = offsets_of([len(columns[0]) for columns in tables])
+    known = task.mdp is None or task.mdp.true_weights is not None
+    return Demonstrations(Episodes(obs, actions, offsets, terminated, final), rewards if known else None, task.name)
+
+
+def recording_seed(seed: int, index: int = 0) -> int:
+    """Of the first episode that the policy with this index rolls out."""
+    return derive_seed(seed, "recording", index)
+
+
+def record(policies: Sequence[Policy], task: Task, episodes: int, seed: int, sample: bool) -> Demonstrations:
+    """`episodes` from each policy in turn."""
+    recorders = [Recorder() for _ in policies]
+    for index, (policy, recorder) in enumerate(zip(policies, recorders, strict=True)):
+        roll_out(policy, task, episodes, recording_seed(seed, index), sample=sample, watchers=[recorder])
+    return recorded(recorders, task)
+
+
+def record_replays(policies: Sequence[Policy], task: Task, episodes: int, seed: int) -> list[Replay]:
+    replays = []
+    for index, policy in enumerate(policies):
+        recorder = Recorder(keep_observations=False)
+        roll_out(policy, task, episodes, recording_seed(seed, index), watchers=[recorder])
+        replays += recorder.replays(task.name, recording_seed(seed, index))
+    return replays
+
+
+def tabular_demonstrations(task: Task, settings: TabularEnv, ranked: bool, seed: int) -> Demonstrations:
+    """Episodes from a demonstrator who knows the true reward: by default optimal, or random where they get ranked."""
+    mdp = task.mdp
+    assert mdp is not None
+    if mdp.true_weights is None:
+        raise InputError("this MDP has no true_weights to demonstrate. Give demos=FILE, with columns state,action.")
+    q = Planner(mdp).optimal_q((mdp.features @ mdp.true_weights)[:, None])[..., 0]
+    tables = {"optimal": greedy(q), "boltzmann": softmax(settings.demonstrator_beta * q, 1), "random": greedy(0 * q)}
+    tables["auto"] = tables["random" if ranked else "optimal"]
+    return record([TablePolicy(tables[settings.demonstrator])], task, settings.demonstrations, seed, sample=True)

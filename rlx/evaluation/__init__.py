@@ -1,0 +1,1 @@
+"""Measuring policies, judging them, and comparing rewards."""

@@ -1,0 +1,1 @@
+"""Asking a person: choosing questions, the page, the terminal."""

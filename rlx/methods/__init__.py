@@ -1,0 +1,1 @@
+"""One file for each method, with its settings, and the parts that several share."""

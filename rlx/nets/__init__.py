@@ -1,0 +1,1 @@
+"""The networks: input encoding, the actor, the discriminator, the encoder."""

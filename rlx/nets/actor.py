@@ -1,0 +1,190 @@
+"""The one policy network: what rlx trains, saves, and turns other libraries' policies into."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium import spaces
+from stable_baselines3.common.distributions import make_proba_distribution
+from torch import Tensor, nn
+
+from rlx.core.errors import InputError, reading
+from rlx.envs.spaces import choice_counts, describe, in_words, is_image, rebuild
+from rlx.envs.task import Task
+from rlx.nets import networks
+from rlx.store.tensors import load_state, save_state
+
+NATURE_CNN = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
+NATURE_FEATURES = 512
+MOTION_GAIN = 8
+
+
+@dataclass(frozen=True)
+class Architecture:
+    hidden: Sequence[int]
+    activation: str = "Tanh"
+    image_features: int = NATURE_FEATURES
+    squash: bool = False
+    """Continuous actions pass through tanh, as SAC's do, instead of being clipped."""
+    greedy: bool = False
+    """The policy never draws its actions, like DQN's."""
+    input_limit: float | None = None
+    output_limit: float | None = None
+    """The two limits are clippings that other libraries' policies rely on."""
+
+    def __post_init__(self) -> None:
+        if self.activation not in networks.ACTIVATIONS:
+            raise ValueError(f"its activation {self.activation} is not one of {', '.join(networks.ACTIVATIONS)}")
+
+
+class Actor(nn.Module):
+    """A Gaussian or categorical policy that carries its own input normaliser.
+
+    The distribution is over *raw* actions; `to_actions` maps those into the environment's bounds.
+    """
+
+    centre: Tensor
+    radius: Tensor
+    in_bfloat16 = False
+    """Whether the convolutions compute in that type. The weights stay in single precision."""
+
+    def __init__(
+        self, observation_space: spaces.Space, action_space: spaces.Space, design: Architecture, log_std: float = 0.0
+    ) -> None:
+        super().__init__()
+        self.observation_space, self.action_space, self.design = observation_space, action_space, design
+        self.inputs = networks.Inputs(observation_space)
+        self.inputs.limit = design.input_limit
+        self.trunk, self.feature_size = nn.Sequential(), self.inputs.shape[0]
+        if self.inputs.pixels:
+            layers, size = networks.convolutions(self.inputs.shape, NATURE_CNN, "ReLU")
+            self.trunk = nn.Sequential(*layers, nn.Linear(size, design.image_features), nn.ReLU())
+            self.feature_size = design.image_features
+        self.choices = [] if isinstance(action_space, spaces.Box) else choice_counts(action_space)
+        if isinstance(action_space, spaces.Box):
+            self.log_std = nn.Parameter(torch.full(action_space.shape, float(log_std)))
+            centre, radius = networks.centre_and_radius(action_space)
+            self.box = centre, radius, action_space.low, action_space.high
+            self.register_buffer("centre", torch.tensor(centre))
+            self.register_buffer("radius", torch.tensor(radius))
+        outputs = sum(self.choices) or len(self.log_std)
+        self.head = networks.mlp([self.feature_size, *design.hidden, outputs], design.activation)
+        self._distribution = make_proba_distribution(action_space)
+
+    @classmethod
+    def untrained(cls, task: Task, hidden: Sequence[int], activation: str, log_std: float) -> Actor:
+        # As in SB3, the convolutions' last layer is a pixel policy's only hidden one.
+        design = Architecture([] if is_image(task.observation_space) else hidden, activation)
+        actor = cls(task.observation_space, task.action_space, design, log_std)
+        networks.initialize_orthogonally(actor, last_gain=0.01)
+        if task.game:
+            actor._attend_to_motion()
+        return actor
+
+    @torch.no_grad()
+    def _attend_to_motion(self) -> None:
+        """Let the first filters read the newest frame and, amplified, the changes between frames.
+
+        A ball is two pixels of an image that otherwise stands still, and plain random filters take long to find it.
+        """
+        weight = self.weighted_layers[0].weight
+        frames = torch.eye(weight.shape[1])
+        readings = torch.cat([MOTION_GAIN * frames.diff(dim=0), frames[-1:]])
+        weight.copy_(torch.einsum("orhw,rf->ofhw", weight, readings))
+
+    @property
+    def weighted_layers(self) -> list[nn.Linear | nn.Conv2d]:
+        return [layer for layer in self.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
+
+    def redesign(self, **changes: Any) -> None:
+        """Change parts of the architecture that have no weights."""
+        self.design = replace(self.design, **changes)
+        self.inputs.limit = self.design.input_limit
+
+    def make_trainable(self, log_std: float) -> None:
+        """Let another library's policy explore, and drop the clippings that an exported zip could not keep."""
+        if self.design.greedy and not self.choices:
+            nn.init.constant_(self.log_std, log_std)
+        self.redesign(greedy=False, input_limit=None, output_limit=None)
+
+    def features(self, obs: Tensor) -> Tensor:
+        if self.in_bfloat16:
+            with torch.autocast(obs.device.type, torch.bfloat16):
+                return self.trunk(self.inputs(obs)).float()
+        return self.trunk.forward(self.inputs.forward(obs))
+
+    def log_prob_and_entropy(self, features: Tensor, raw_actions: Tensor) -> tuple[Tensor, Tensor]:
+        outputs = self.head(features)
+        if self.choices:
+            distribution: Any = self._distribution.proba_distribution(outputs)
+            return distribution.log_prob(raw_actions), distribution.entropy()
+        # Written out, since torch's Normal takes three times the operations, and each costs more than its sums here.
+        log_normaliser = self.log_std.sum() + 0.5 * len(self.log_std) * math.log(2 * math.pi)
+        squares = nn.functional.mse_loss(outputs, raw_actions, reduction="none")
+        return squares @ (-0.5 * (-2 * self.log_std).exp()) - log_normaliser, log_normaliser + 0.5 * len(self.log_std)
+
+    def log_prob(self, obs: Tensor, actions: Tensor) -> Tensor:
+        """log pi(a | s) of actions in the environment's units."""
+        if not self.choices:
+            actions = (actions - self.centre) / self.radius
+            if self.design.squash:
+                actions = actions.clamp(-0.999, 0.999).atanh()
+        return self.log_prob_and_entropy(self.features(obs), actions)[0]
+
+    def raw_actions(self, obs: np.ndarray, rng: np.random.Generator, sample: bool) -> np.ndarray:
+        # This runs once per simulator step, where walking the modules, or their hooks, would cost as much as the sums.
+        layers = [*self.head]
+        with torch.inference_mode():
+            values = self.features(torch.as_tensor(obs, device=layers[0].weight.device))
+            for layer in layers:
+                values = layer.forward(values)
+        outputs = values.cpu().numpy()
+        if self.design.output_limit:
+            outputs = outputs.clip(-self.design.output_limit, self.design.output_limit)
+        sample = sample and not self.design.greedy
+        if not self.choices:
+            if sample:
+                outputs += np.exp(self.log_std.numpy(force=True)) * rng.standard_normal(outputs.shape, np.float32)
+            return outputs
+        logits = outputs + rng.gumbel(size=outputs.shape) if sample else outputs
+        if isinstance(self.action_space, spaces.Discrete):
+            return logits.argmax(axis=1)
+        return np.stack([part.argmax(axis=1) for part in np.split(logits, np.cumsum(self.choices)[:-1], axis=1)], 1)
+
+    def to_actions(self, raw: np.ndarray) -> np.ndarray:
+        if self.choices:
+            return raw
+        centre, radius, low, high = self.box
+        return (centre + radius * (np.tanh(raw) if self.design.squash else raw)).clip(low, high)
+
+    def act(self, obs: np.ndarray, rng: np.random.Generator, sample: bool) -> np.ndarray:
+        return self.to_actions(self.raw_actions(obs, rng, sample))
+
+    def check_fits(self, task: Task, source: Path) -> None:
+        for kind, own, needed in (
+            ("observation", self.observation_space, task.observation_space),
+            ("action", self.action_space, task.action_space),
+        ):
+            if in_words(own) != in_words(needed):
+                raise InputError(
+                    f"{source} has {in_words(own)} per {kind}, but {task.name} has {in_words(needed)}. "
+                    "Choose the env that it was trained on."
+                )
+
+    def save(self, path: Path) -> None:
+        described = {"observations": describe(self.observation_space), "actions": describe(self.action_space)}
+        save_state(path, {**described, "architecture": asdict(self.design), "weights": self.state_dict()})
+
+    @classmethod
+    def load(cls, path: Path) -> Actor:
+        state = load_state(path)
+        with reading(path, "Is it an rlx policy?"):
+            actor = cls(
+                rebuild(state["observations"]), rebuild(state["actions"]), Architecture(**state["architecture"])
+            )
+            networks.load_weights(actor, state["weights"])
+        return actor

@@ -1,1 +1,0 @@
-"""Reward learners: the adversarial ones, and feature pre-training for ranked episodes."""
