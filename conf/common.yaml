@@ -15,11 +15,13 @@ threads: null # all cores
 device: auto # a GPU for pixels where there is one, else the CPU
 run: null # outputs/<env>/<algo>/<name>/seed_<n>
 json: false
+plugins: [] # modules to import first, which register methods, networks, losses or wrappers
 
 demos: null # the environment's bundled set
 demo_episodes: null
 demo_stride: 1
 endings: null # terminated or truncated: how episodes ended, where neither their file nor the task can say
+ranking: return # or order: the episodes are listed worst first
 preferences: null
 features: null
 init: null

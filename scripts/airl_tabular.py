@@ -15,13 +15,14 @@ from harness import print_table, report_target
 from scipy.special import log_softmax
 from torch.nn.functional import logsigmoid
 
+from rlx.config.job import compose
 from rlx.core.episodes import Transitions
+from rlx.envs.mdp import TabularMdp
 from rlx.envs.planning import Planner, greedy
-from rlx.envs.tabular import TabularMdp, tabular_task
+from rlx.envs.tabular import tabular_task
 from rlx.envs.worlds import random_mdp
 from rlx.methods.airl import AirlDiscriminator
 from rlx.nets.adam import Adam
-from rlx.stages.job import compose
 
 STATES, ACTIONS, HORIZON = 16, 4, 20
 ROUNDS, UPDATES, REDRAWS = 60, 15, 20
@@ -42,7 +43,9 @@ def world(seed: int, successors: int) -> TabularMdp:
 def learn_g(mdp: TabularMdp, state_only: bool) -> np.ndarray:
     """g[S, A], with the paper's discriminator and the paper's reward."""
     torch.manual_seed(0)
-    settings = replace(compose("train", ["algo=airl"]).algo, hidden=[], temperature=1.0, state_only=state_only)
+    settings = replace(
+        compose("train", ["algo=airl"]).method.settings, hidden=[], temperature=1.0, state_only=state_only
+    )
     discriminator = AirlDiscriminator(tabular_task("random_mdp", mdp, HORIZON), settings, mdp.gamma)
     if not state_only:
         discriminator.g = _TableOfPairs()

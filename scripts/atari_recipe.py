@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from harness import OUTPUTS, print_table, read_jsonl, report_target, run_rlx
 
-from rlx.data.load import BUNDLED
+from rlx.data.sources import BUNDLED
 from rlx.envs.atari import rom_name
-from rlx.stages.saved_run import snapshot_path
+from rlx.store.runs import snapshot_path
 from rlx.store.sheets import as_csv
 
 GAMES = ("beamrider", "breakout", "enduro", "seaquest", "spaceinvaders")

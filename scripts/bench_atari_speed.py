@@ -13,14 +13,14 @@ import numpy as np
 import torch
 from harness import ENVIRONMENT, ROOT, fresh_folder, print_table, report_target, run_rlx, steps_per_second
 
+from rlx.config.job import compose
 from rlx.envs.atari import practice_task
-from rlx.envs.catalog import make_task
+from rlx.envs.settings import make_task
+from rlx.methods.base.run import Run
 from rlx.nets.actor import Actor
 from rlx.nets.networks import use_torch
 from rlx.rl.ppo import PpoOptimizer
 from rlx.rl.reinforcement import ReinforcementLearner
-from rlx.stages.job import compose
-from rlx.stages.saved_run import SavedRun
 
 THREADS = len(os.sched_getaffinity(0))
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -29,7 +29,7 @@ STEPS = 80_000 if DEVICE == "cuda" else 16_000
 
 def own_rates(run: Path, words: list[str]) -> tuple[float, float]:
     """Of training and of the emulator alone. Like the peer's, they leave out the first rollout and evaluations."""
-    job, saved = compose("train", ["algo=rl", "env=breakout", *words]), SavedRun(run, THREADS, DEVICE)
+    job, saved = compose("train", ["algo=rl", "env=breakout", *words]), Run(run, THREADS, DEVICE)
     task = practice_task(make_task(job.env, THREADS), THREADS, by_life=True, replayable=DEVICE == "cpu")
     device = use_torch(DEVICE, THREADS, pixels=True)
     optimizer = PpoOptimizer(task, Actor.untrained(task, [], "ReLU", 0), job.rl, 0, device)

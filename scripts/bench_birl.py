@@ -11,14 +11,14 @@ import numpy as np
 from harness import fresh_folder, print_table, report_target, run_parts, run_rlx
 from problems import sample
 
+from rlx.config.job import compose
 from rlx.data.record import tabular_demonstrations
-from rlx.envs.catalog import make_task
-from rlx.envs.tabular import TabularMdp
+from rlx.envs.mdp import TabularMdp
+from rlx.envs.settings import make_task
 from rlx.inference.boltzmann import BoltzmannLikelihood, count_choices
 from rlx.inference.diagnostics import arviz, diagnose
 from rlx.inference.model import Model
 from rlx.inference.priors import Sphere
-from rlx.stages.job import compose
 
 WORLDS = (11, 12, 13)
 BASELINE_STEPS = (0.05, 0.15, 0.4)

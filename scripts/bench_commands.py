@@ -16,11 +16,11 @@ import numpy as np
 from harness import ENVIRONMENT, fresh_folder, print_table, report_target, run_parts, run_rlx, steps_per_second
 from problems import ranking_problem
 
-from rlx.envs.catalog import make_task
+from rlx.config.job import compose
+from rlx.envs.settings import make_task
 from rlx.envs.simulator import Simulator
-from rlx.stages.job import compose
-from rlx.stages.scoring import CURVE_EPISODES, FINAL_EPISODES
-from rlx.stages.session import ROWS
+from rlx.evaluation.scoring import CURVE_EPISODES, FINAL_EPISODES
+from rlx.stages.loop import ROWS
 
 SEED, CHEETAH, EPISODE = 3000, "env=halfcheetah", 1000
 MOST_GROWTH = 11

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from harness import fresh_folder, print_table, report_target, run_rlx
 
-from rlx.data.load import BUNDLED
+from rlx.data.sources import BUNDLED
 
 FILES = {"1M.npz": 10**6, "10M.npz": 10**7, "1M.h5": 10**6, "10M.h5": 10**7, "1M.csv": 10**6, "200k.jsonl": 200_000}
 

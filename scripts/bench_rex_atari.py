@@ -12,7 +12,7 @@ from harness import fresh_folder, print_table, report_target, run_rlx, run_side_
 from rlx.data.feature_sums import feature_sums
 from rlx.data.load import load_demonstrations
 from rlx.data.preferences import ranked_pairs
-from rlx.stages.saved_run import SavedRun
+from rlx.methods.base.run import Run
 
 DEFAULT = (
     "breakout:all",
@@ -46,7 +46,7 @@ def main() -> None:
     results = [run_rlx(*commands[0]), *run_side_by_side(commands[1:])]
     for (env, pretrain, seed), trained in zip(choices, results, strict=True):
         run_rlx("mcmc", f"run={trained['run']}")
-        saved = SavedRun(Path(trained["run"]), threads=2)
+        saved = Run(Path(trained["run"]), threads=2)
         held_out = load_demonstrations(test_data(f"own/{saved.task.name}_test.jsonl"), saved.task, threads=2)
         returns = feature_sums(saved.phi(), held_out.episodes, 1.0) @ saved.posterior().mean
         pairs, lengths = ranked_pairs(held_out.returns), held_out.episodes.lengths

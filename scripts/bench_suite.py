@@ -96,10 +96,10 @@ def sac() -> list[bool]:
 def pixels() -> list[bool]:
     from pixel_task import Demonstrator
 
-    from rlx.core.settings import GymEnv
     from rlx.data.record import record
     from rlx.data.write import write_flat
     from rlx.envs.gym import gym_task
+    from rlx.envs.settings import GymEnv
 
     demos = FOLDER / "chase.npz"
     if not demos.exists():

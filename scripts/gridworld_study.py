@@ -16,8 +16,8 @@ from harness import print_table
 from problems import grid
 
 from rlx.data.preferences import ranked_pairs
+from rlx.envs.mdp import TabularMdp
 from rlx.envs.planning import Planner, TablePolicy
-from rlx.envs.tabular import TabularMdp
 from rlx.inference.boltzmann import BoltzmannLikelihood, count_choices, log_softmax
 from rlx.inference.priors import log_sigmoid
 

@@ -10,7 +10,8 @@ from pathlib import Path
 
 from harness import run_rlx
 
-from rlx.data.load import BUNDLED, load_demonstrations
+from rlx.data.load import load_demonstrations
+from rlx.data.sources import BUNDLED
 from rlx.data.write import write_flat
 
 EPISODES = {

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from rlx.core.settings import Gridworld, Mcmc
-from rlx.envs.tabular import TabularMdp
+from rlx.config.job import compose
+from rlx.envs.mdp import TabularMdp
+from rlx.envs.settings import Gridworld
 from rlx.envs.worlds import gridworld
 from rlx.inference.hmc import HmcSampler
 from rlx.inference.model import Model
+from rlx.inference.settings import Mcmc
 from rlx.inference.walks import WalkSampler
-from rlx.stages.job import compose
 
 
 @cache

@@ -14,8 +14,8 @@ import pytest
 from hypothesis import settings
 
 from rlx import cli
-from rlx.envs.catalog import make_task
-from rlx.stages.job import compose
+from rlx.config.job import compose
+from rlx.envs.settings import make_task
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")

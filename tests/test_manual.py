@@ -8,9 +8,9 @@ from unittest import mock
 import pytest
 from conftest import TESTS, run
 
-from rlx.stages.job import compose
-from rlx.stages.sweeps import expand
-from rlx.stages.words import for_hydra
+from rlx.cli.sweeps import expand
+from rlx.config.job import compose
+from rlx.config.overrides import for_hydra
 
 PAGES = [TESTS.parent / "README.md", *sorted(TESTS.parent.glob("docs/*.md"))]
 SMALL = {

@@ -6,6 +6,7 @@ algo:
   state_only: false # g reads the state alone
   temperature: 0.003 # the weight of log pi in the logit; the paper's is 1
   sparsity: 0.05 # the cost of each observed value that a state-only g depends on
+  network: null # a plug-in that reads the observation before the hidden layers
   hidden: [128]
   updates: 4 # of the discriminator, per rollout
   batch: 128 # from each side

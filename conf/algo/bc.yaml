@@ -2,6 +2,7 @@
 steps: 8000 # gradient updates
 algo:
   name: bc
+  network: null # a plug-in that reads the observation before the hidden layers
   hidden: [64, 64]
   activation: SiLU
   log_std: -1.0

@@ -4,6 +4,7 @@ algo:
   name: gail
   reward: logit # logit: log D - log(1 - D); softplus: -log(1 - D), the paper's; log_d: log D
   state_only: false # judge (s, s') instead of (s, a), which needs no demonstrated actions
+  network: null # a plug-in that reads the observation before the hidden layers
   hidden: [128]
   updates: 4 # of the discriminator, per rollout
   batch: 128 # from each side

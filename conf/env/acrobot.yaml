@@ -1,5 +1,6 @@
 kind: gym
 id: Acrobot-v1
 kwargs: {}
+wrappers: []
 horizon: null
 terminates: true

@@ -5,6 +5,7 @@ inverse: 0.53
 forward: 1.0
 ranking: 1.0
 sparsity: 0.03 # on vectors, the cost of each observed value that the ranking reward depends on
+losses: [] # plug-ins, each as name or name(key=value)
 
 pairs: 8 # of snippets, per update
 snippet_min: 50

@@ -14,5 +14,6 @@ entropy: 0.003
 value_weight: 0.5
 max_grad_norm: 2.0
 hidden: [64, 64]
+network: null # a plug-in that reads the observation before the hidden layers, as name or name(key=value)
 activation: SiLU
 log_std: -0.7 # at the start, in units of half the action range

@@ -13,5 +13,6 @@ gamma: 0.97
 tau: 0.02
 entropy: 0.05 # the weight at the start; SAC then tunes it
 hidden: [128, 128]
+network: null # a plug-in that reads the observation before the hidden layers, as name or name(key=value)
 activation: ReLU
 log_std: -0.5 # at the start

@@ -1,7 +1,4 @@
 # @package _global_
 defaults:
   - gail_transfer_ant
-  - _self_
-
-algo:
-  state_only: true
+  - any/airl_transfer_ant

@@ -1,7 +1,9 @@
 # @package _global_
+defaults:
+  - any/rl_pointmaze_left
+  - _self_
+
 steps: 800000
-algo:
-  novelty: 10.0
 rl:
   envs: 32
   rollout: 64

@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from rlx.core.episodes import Episodes
 from rlx.core.protocols import Reward
-from rlx.envs.task import Outcome
+
+if TYPE_CHECKING:
+    from rlx.envs.task import Outcome
 
 type FeatureMap = Callable[[np.ndarray], np.ndarray]
 """phi: a batch of observations -> [batch, features]."""
@@ -61,10 +64,10 @@ class FeatureWatcher:
             self.total = self.total + np.array(self.weights) @ self.phi(np.array(self.waiting))
         self.waiting, self.weights, self.newest = [], [], {}
 
-    def expectation(self) -> np.ndarray:
+    def measured(self) -> dict[str, np.ndarray]:
         """The mean over the episodes seen."""
         self._flush()
-        return np.asarray(self.total) / len(self.ages)
+        return {"features": np.asarray(self.total) / len(self.ages)}
 
 
 class ReturnWatcher:
@@ -86,10 +89,10 @@ class ReturnWatcher:
             self.total += self.reward(*map(np.concatenate, zip(*self.waiting, strict=True))).sum(dtype=np.float64)
         self.waiting, self.values = [], 0
 
-    def expectation(self) -> float:
+    def measured(self) -> dict[str, float]:
         """The mean over the episodes seen."""
         self._flush()
-        return float(self.total / len(self.seen))
+        return {"learned_return": float(self.total / len(self.seen))}
 
 
 def step_rewards(reward: Reward, episodes: Episodes) -> np.ndarray:

@@ -2,19 +2,24 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import softmax
 
 from rlx.core.episodes import Demonstrations, Episodes, offsets_of
-from rlx.core.errors import InputError
 from rlx.core.protocols import Policy
 from rlx.core.seeding import derive_seed
-from rlx.core.settings import TabularEnv
 from rlx.data.replays import Replay
-from rlx.envs.planning import Planner, TablePolicy, greedy
 from rlx.envs.rollouts import roll_out
 from rlx.envs.task import Outcome, Task
+
+
+@dataclass(frozen=True)
+class Footage:
+    episode: Episodes
+    """Just one, to watch."""
+    seed: int | None = None
+    """What it was reset with, if rlx rolled it out."""
 
 
 class Recorder:
@@ -43,8 +48,8 @@ def recorded(recorders: Sequence[Recorder], task: Task) -> Demonstrations:
     obs, actions, rewards = map(np.concatenate, zip(*tables, strict=True))
     final, terminated = map(np.array, zip(*(each.endings[number] for each, number in numbered), strict=True))
     offsets = offsets_of([len(columns[0]) for columns in tables])
-    known = task.mdp is None or task.mdp.true_weights is not None
-    return Demonstrations(Episodes(obs, actions, offsets, terminated, final), rewards if known else None, task.name)
+    episodes = Episodes(obs, actions, offsets, terminated, final)
+    return Demonstrations(episodes, rewards if task.rewarded else None, task.name)
 
 
 def recording_seed(seed: int, index: int = 0) -> int:
@@ -67,15 +72,3 @@ def record_replays(policies: Sequence[Policy], task: Task, episodes: int, seed: 
         roll_out(policy, task, episodes, recording_seed(seed, index), watchers=[recorder])
         replays += recorder.replays(task.name, recording_seed(seed, index))
     return replays
-
-
-def tabular_demonstrations(task: Task, settings: TabularEnv, ranked: bool, seed: int) -> Demonstrations:
-    """Episodes from a demonstrator who knows the true reward: by default optimal, or random where they get ranked."""
-    mdp = task.mdp
-    assert mdp is not None
-    if mdp.true_weights is None:
-        raise InputError("this MDP has no true_weights to demonstrate. Give demos=FILE, with columns state,action.")
-    q = Planner(mdp).optimal_q((mdp.features @ mdp.true_weights)[:, None])[..., 0]
-    tables = {"optimal": greedy(q), "boltzmann": softmax(settings.demonstrator_beta * q, 1), "random": greedy(0 * q)}
-    tables["auto"] = tables["random" if ranked else "optimal"]
-    return record([TablePolicy(tables[settings.demonstrator])], task, settings.demonstrations, seed, sample=True)

@@ -9,8 +9,8 @@ import numpy as np
 from gymnasium import spaces
 
 from rlx.core.errors import InputError, unknown
-from rlx.core.settings import AtariEnv
 from rlx.envs.screens import AtariScreen
+from rlx.envs.settings import AtariEnv
 from rlx.envs.task import Outcome, Task
 
 STACK, SIDE = 4, 84
@@ -77,9 +77,20 @@ class PracticeEngine(AtariEngine):
         return outcome
 
 
-def practice_task(task: Task, threads: int, by_life: bool, replayable: bool) -> Task:
-    make_engine = partial(PracticeEngine, task.name, threads, by_life)
-    return replace(task, make_engine=make_engine, seed_spacing=SEED_SPACING if replayable else math.inf)
+class AtariTask(Task):
+    samples_actions = can_stall = keeps_replays = True
+
+    def reward_mask(self) -> tuple[tuple[int, ...], ...]:
+        if self.mask is None:
+            raise InputError(
+                f"rlx does not know where {self.game} shows its score and lives, and a reward must not see them. Give "
+                f"those rows of the {SIDE} x {SIDE} frame, such as 'env.mask=[[0,9]]', or 'env.mask=[]' for none."
+            )
+        return self.mask
+
+    def for_training(self, by_life: bool, replayable: bool) -> Task:
+        make_engine = partial(PracticeEngine, self.name, self.parallel_episodes, by_life)
+        return replace(self, make_engine=make_engine, seed_spacing=SEED_SPACING if replayable else math.inf)
 
 
 def rom_name(game: str) -> str:
@@ -98,8 +109,10 @@ def action_names(game: str) -> list[str]:
     from ale_py import ALEInterface, LoggerMode, roms
 
     ALEInterface.setLoggerMode(LoggerMode.Error)
-    console = ALEInterface()
-    console.loadROM(str(roms.get_rom_path(game)))
+    console, rom = ALEInterface(), str(roms.get_rom_path(game))
+    if console.isSupportedROM(rom) is None:  # loading it would end the process
+        raise InputError(f"ale-py has the ROM of {game} but cannot run it. Choose another env.game.")
+    console.loadROM(rom)
     return [action.name for action in console.getMinimalActionSet()]
 
 
@@ -114,7 +127,7 @@ def atari_task(settings: AtariEnv, threads: int) -> Task:
                 f"env.mask has {area}, but each entry is a first and a last row from 0 to {SIDE - 1}, "
                 "and optionally a first and a last column."
             )
-    return Task(
+    return AtariTask(
         name=game,
         observation_space=spaces.Box(0, 255, (STACK, SIDE, SIDE), np.uint8),
         action_space=spaces.Discrete(len(action_names(game))),
@@ -126,11 +139,3 @@ def atari_task(settings: AtariEnv, threads: int) -> Task:
         mask=MASKS.get(game) if settings.mask is None else tuple(map(tuple, settings.mask)),
         parallel_episodes=threads,
     )
-
-
-def require_mask(task: Task) -> None:
-    if task.game and task.mask is None:
-        raise InputError(
-            f"rlx does not know where {task.game} shows its score and lives, and a reward must not see them. "
-            f"Give those rows of the {SIDE} x {SIDE} frame, such as 'env.mask=[[0,9]]', or 'env.mask=[]' for none."
-        )

@@ -13,9 +13,9 @@ from mujoco.batch import Batch
 
 from rlx.core.errors import unknown
 from rlx.core.protocols import Reward
-from rlx.core.settings import GymEnv, MujocoEnv
 from rlx.envs.gym import gym_task
 from rlx.envs.screens import cannot_render
+from rlx.envs.settings import GymEnv, WrappedEnv
 from rlx.envs.task import Outcome, Task
 
 IMAGE_SIDE, FLOOR_PERIOD = 256, 20.0
@@ -174,13 +174,13 @@ def paint_robot(
             yield renderer.render()
 
 
-def mujoco_task(settings: MujocoEnv, threads: int) -> Task:
+def mujoco_task(settings: WrappedEnv, threads: int) -> Task:
     if settings.id not in ROBOTS:
         raise unknown("batched robot (for others use env=gym)", settings.id, ROBOTS)
     robot = ROBOTS[settings.id]
-    task = gym_task(GymEnv(id=settings.id, kwargs=settings.kwargs, terminates=robot.stands is not None))
+    task = gym_task(GymEnv(**vars(settings), terminates=robot.stands is not None))
     task = replace(task, body=settings.id)
-    if settings.kwargs:  # only gymnasium knows what they change
+    if not task.standard:  # only gymnasium knows what they change
         return task
     with gym.make(settings.id) as env:
         model, frame_skip = env.get_wrapper_attr("model"), env.get_wrapper_attr("frame_skip")

@@ -5,7 +5,7 @@ from scipy import sparse
 from scipy.sparse.linalg import spsolve
 from scipy.special import logsumexp
 
-from rlx.envs.tabular import TabularMdp
+from rlx.envs.mdp import TabularMdp
 
 DENSE_STATES = 128
 """Up to here batched policy iteration is fastest; beyond, sweeps of the sparse table are."""

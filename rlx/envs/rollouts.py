@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from gymnasium import spaces
 
+from rlx.core.errors import RlxError
 from rlx.core.protocols import Policy
 from rlx.core.seeding import stream
 from rlx.envs.simulator import Simulator
@@ -77,6 +78,10 @@ def roll_out(
             outcome = simulator.step(actions)
             running += outcome.reward
             ticks += 1
+            if not np.isfinite(running.sum() + (outcome.next_obs.sum() if obs.dtype.kind == "f" else 0)):
+                raise RlxError(
+                    f"{task.name} gave a reward or an observation of NaN or infinity. Check the environment."
+                )
             for watch in watchers:
                 watch(numbers[counts], obs[counts], actions[counts], Outcome(*(part[counts] for part in outcome)))
             if simulator.obs is outcome.next_obs:

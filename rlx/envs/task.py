@@ -8,10 +8,11 @@ import numpy as np
 from gymnasium import spaces
 
 from rlx.core.episodes import Transitions
-from rlx.core.protocols import Reward
+from rlx.core.errors import InputError
+from rlx.core.protocols import Policy, Reward
 
 if TYPE_CHECKING:
-    from rlx.envs.tabular import TabularMdp
+    from rlx.envs.mdp import TabularMdp
 
 UNSEEDED = -1
 """In place of a seed, for a task with `seed_spacing`: the slot's random numbers run on."""
@@ -80,12 +81,38 @@ class Task:
     """How many episodes are worth rolling out side by side."""
     seed_spacing: float = 0
     """Where seeding is slow, the fewest steps between two seedings of a slot. Infinity gives up exact resuming."""
+    standard: bool = True
+    """False where arguments or wrappers have changed the environment, so that bundled episodes are not its own."""
+    source: str | None = None
+    """The digest of the user's code behind it."""
+    reward_plot: str | None = None
+    """The module of `rlx.report` that can draw a reward of this task."""
+
+    samples_actions = False
+    """Whether policies are judged on drawn actions, since the most likely ones can loop for ever."""
+    can_stall = False
+    """Whether an episode that reaches the time limit has stalled. Elsewhere that is how a good one ends."""
+    keeps_replays = False
+    """Whether a seed and the actions are a recording."""
 
     @property
     def native_spaces(self) -> tuple[spaces.Space, spaces.Space]:
         return self.converted_from or (self.observation_space, self.action_space)
 
     @property
-    def samples_actions(self) -> bool:
-        """On Atari the most likely action can loop for ever, so policies are judged on drawn ones."""
-        return self.game is not None
+    def rewarded(self) -> bool:
+        return self.mdp is None or self.mdp.true_weights is not None
+
+    def reward_mask(self) -> tuple[tuple[int, ...], ...] | None:
+        """What a reward network must not see."""
+        return self.mask
+
+    def for_training(self, by_life: bool, replayable: bool) -> Task:
+        return self
+
+    def demonstrator(self, ranked: bool) -> tuple[Policy, int]:
+        """The policy that demonstrates where there is no file, and its number of episodes."""
+        raise InputError(
+            f"rlx bundles no {'ranked ' * ranked}demonstrations for {self.name} as configured. "
+            "Give demos=PATH, or record some with `rlx demos policy=... out=...`."
+        )

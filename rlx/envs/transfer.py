@@ -1,4 +1,4 @@
-"""AIRL's transfer tasks (Fu, Luo and Levine, 2018): pairs that share a reward and differ in their dynamics."""
+"""The transfer tasks of Fu, Luo and Levine (2018): pairs that share a reward and differ in their dynamics."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,8 +9,8 @@ import numpy as np
 from gymnasium import spaces
 
 from rlx.core.protocols import Reward
-from rlx.core.settings import TransferEnv
 from rlx.envs.mujoco import AntEngine, MujocoEngine, Robot, paint_robot, running_reward
+from rlx.envs.settings import TransferEnv
 from rlx.envs.task import Outcome, Task
 
 FRAME_SKIP, PIXELS_PER_METRE = 5, 500
@@ -131,5 +131,6 @@ def transfer_task(settings: TransferEnv, threads: int) -> Task:
         terminates=False,
         body=body,
         true_reward=reward,
+        reward_plot="maze" if body == MAZE else None,
         paint=partial(paint_maze, settings.id) if body == MAZE else partial(paint_robot, model, FRAME_SKIP, robot),
     )

@@ -1,18 +1,36 @@
-"""Generated tabular MDPs. Each state has one of K one-hot features.
+"""Tabular MDPs from their settings. In a generated one, each state has one of K one-hot features.
 
 The true weights come from the default prior, the unit sphere, so that posterior and true returns share their units.
 """
+
+from pathlib import Path
 
 import numpy as np
 from scipy import sparse
 
 from rlx.core.errors import InputError
 from rlx.core.seeding import stream
-from rlx.core.settings import Gridworld, RandomMdp
-from rlx.envs.tabular import TabularMdp
+from rlx.envs.mdp import TabularMdp, read_mdp
+from rlx.envs.settings import FileMdp, Gridworld, RandomMdp
+from rlx.envs.tabular import tabular_task
+from rlx.envs.task import Task
 
 MOVES = np.array([(-1, 0), (1, 0), (0, -1), (0, 1)])
 """Up, down, left and right, as (row, column)."""
+
+
+def gridworld_task(settings: Gridworld, threads: int) -> Task:
+    return tabular_task(settings, gridworld(settings))
+
+
+def random_task(settings: RandomMdp, threads: int) -> Task:
+    return tabular_task(settings, random_mdp(settings))
+
+
+def file_task(settings: FileMdp, threads: int) -> Task:
+    if settings.file is None:
+        raise InputError("env=tabular needs env.file: an .npz with transitions[S, A, S], features[S, K] and gamma.")
+    return tabular_task(settings, read_mdp(Path(settings.file)))
 
 
 def gridworld(settings: Gridworld) -> TabularMdp:

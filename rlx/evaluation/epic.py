@@ -1,4 +1,4 @@
-"""How a learned reward relates to the true one. This is for reports: nothing is learned or chosen from it."""
+"""Distances between rewards."""
 
 import numpy as np
 

@@ -1,9 +1,9 @@
-"""Bayesian IRL's likelihood (Ramachandran and Amir, 2007): each action is drawn from softmax(beta * Q*(s, .))."""
+"""The Boltzmann likelihood: each action is drawn from softmax(beta * Q*(s, .))."""
 
 import numpy as np
 
+from rlx.envs.mdp import TabularMdp
 from rlx.envs.planning import Planner
-from rlx.envs.tabular import TabularMdp
 
 MOST_LIBRARY_FEATURES = 32
 LIBRARY_VALUES = 2**24

@@ -6,11 +6,11 @@ import numpy as np
 
 from rlx.core.protocols import Metrics, State
 from rlx.core.seeding import stream
-from rlx.core.settings import Mcmc
 from rlx.inference import warmup
 from rlx.inference.diagnostics import Diagnostics, diagnose
 from rlx.inference.hamiltonian import Kernel, mirror
 from rlx.inference.model import Chains, Model
+from rlx.inference.settings import Mcmc
 
 CHAINS, CHEAP_CHAINS = 64, 128
 """R-hat under 1.01 needs about 100 effective draws a chain, so more chains may overshoot an ESS of 10,000."""
@@ -119,6 +119,9 @@ class HmcSampler:
         while not self.done and self.next_check > 4 * max(settings.ess / self.chain_count, 1 / (settings.rhat - 1)):
             draws, self.thinning, self.next_check = draws[:, 1::2], 2 * self.thinning, self.next_check // 2
         self.blocks = [draws]
+
+    def diagnose(self) -> Diagnostics:
+        return self.diagnostics if self.passed is not None else diagnose(self.weights(), self.threads)
 
     def weights(self) -> np.ndarray:
         if self.passed is not None:

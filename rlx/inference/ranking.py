@@ -1,4 +1,4 @@
-"""Bayesian REX's posterior (Brown et al., 2020): P(i is better than j) = sigmoid(beta * w . (Phi_i - Phi_j))."""
+"""The Bradley-Terry posterior: P(i is better than j) = sigmoid(beta * w . (Phi_i - Phi_j))."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import reduce

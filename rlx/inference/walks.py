@@ -1,12 +1,13 @@
-"""The papers' own samplers: Bayesian REX's random walk and Bayesian IRL's PolicyWalk. They run a fixed length."""
+"""The papers' own samplers: a random walk on the sphere, and PolicyWalk. They run a fixed length."""
 
 import numpy as np
 
 from rlx.core.protocols import Metrics, State
 from rlx.core.seeding import stream
-from rlx.core.settings import Mcmc
+from rlx.inference.diagnostics import Diagnostics, diagnose
 from rlx.inference.model import Chains, Model
 from rlx.inference.priors import Sphere
+from rlx.inference.settings import Mcmc
 
 CHAINS = 4
 ROUND = 500
@@ -62,6 +63,9 @@ class WalkSampler:
             if self.step > settings.walk_burn_in and self.step % settings.walk_thin == 0:
                 self.kept.append(self.chains.z)
         return {"mcmc/acceptance": float(np.all(moved, axis=2).mean())}
+
+    def diagnose(self) -> Diagnostics:
+        return diagnose(self.weights())
 
     def weights(self) -> np.ndarray:
         return self.model.weights(self.draws, stream(self.seed, "unseen directions")).astype(np.float32)

@@ -13,7 +13,7 @@ import flask
 from werkzeug.serving import make_server
 
 from rlx.core.errors import InputError
-from rlx.labeling.questions import CHOICES, Questions
+from rlx.labeling.interview import CHOICES, Interview
 from rlx.report.summaries import number
 
 HOST = "127.0.0.1"
@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 class Page:
     """Requests hand their answers to the main thread, since renderers must stay on the thread that made them."""
 
-    def __init__(self, questions: Questions) -> None:
+    def __init__(self, questions: Interview) -> None:
         self.questions, self.token = questions, secrets.token_urlsafe(16)
         self.posted: queue.Queue[tuple[int, str, Future]] = queue.Queue()
         self.finished = threading.Event()
@@ -93,7 +93,7 @@ class Page:
         return response
 
 
-def ask(questions: Questions, port: int) -> None:
+def ask(questions: Interview, port: int) -> None:
     if questions.pair is None:
         return
     try:

@@ -10,13 +10,13 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from rlx.labeling.questions import CHOICES, Questions
+from rlx.labeling.interview import CHOICES, Interview
 from rlx.report import summaries
 
 PROMPT = "Which is better? [l]eft, [r]ight, [e]qual, [s]kip, [w]atch, [q]uit: "
 
 
-def ask(questions: Questions) -> None:
+def ask(questions: Interview) -> None:
     while questions.pair:
         clips = [questions.clip(index) for index in questions.pair]
         _say(f"\nQuestion {questions.number}")

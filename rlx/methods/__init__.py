@@ -1,1 +1,1 @@
-"""One file for each method, with its settings, and the parts that several share."""
+"""One file for each method, with its settings. None imports torch until it trains, so mistakes are named at once."""

@@ -1,66 +1,98 @@
 """AIRL (Fu, Luo and Levine, 2018): a discriminator with a reward g inside it."""
 
-from copy import deepcopy
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
-from torch import Tensor, nn
 
+from rlx.core.plugins import register
 from rlx.core.protocols import State
-from rlx.core.settings import Airl
-from rlx.envs.task import Task
-from rlx.methods.losses import sparsity_loss
-from rlx.nets.discriminator import Batch, Discriminator, ScalarNet
+from rlx.core.settings import one_of, within
+from rlx.data.feature_sums import reward_sums
+from rlx.data.sources import Sources
+from rlx.envs.settings import Env
+from rlx.methods.adversarial.method import DISCRIMINATOR, Adversarial, AdversarialSettings
+from rlx.methods.base.rewards import SavedReward
+from rlx.methods.base.run import Run
+from rlx.methods.base.setup import Setup
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from rlx.envs.task import Task
+    from rlx.nets.discriminator import Batch
 
 FIRST_KEPT = 1024
 MOST_AVERAGED, MOST_AVERAGED_ON_PIXELS = 64, 6
 
 
-class AirlDiscriminator(Discriminator):
+class AirlSettings(AdversarialSettings):
+    reward: str = one_of("g", "f", "logit")
+    temperature: float = within(0)
+    sparsity: float = within(0)
+
+
+@register("method")
+class Airl(Adversarial):
     """D = exp(f) / (exp(f) + pi^temperature), where f = g(s, a) + gamma * h(s') - h(s)."""
 
-    def __init__(self, task: Task, settings: Airl, gamma: float) -> None:
-        super().__init__(task, settings.state_only)
-        self.g = ScalarNet(self.inputs.shape, self.action_size, settings.hidden)
-        self.h = ScalarNet(self.inputs.shape, 0, settings.hidden)
-        self.gamma, self.temperature, self.paid = gamma, settings.temperature, settings.reward
-        self.sparsity = settings.sparsity if settings.state_only and self.inputs.is_vector else 0.0
-        self.past = nn.ModuleList()
-        """Copies of g, from steps that grow as the squares do."""
+    Settings = AirlSettings
+    has_reward = True
+
+    def __init__(self, settings: AirlSettings) -> None:
+        super().__init__(settings)
+        self.temperature = settings.temperature
+
+    def build(self, task: Task, gamma: float) -> None:
+        super().build(task, gamma)
+        self.g, self.h = self.discriminator.add("g"), self.discriminator.add("h", actions=False)
+        self.gamma, self.past = gamma, self.discriminator.add_history("past")
 
     def f(self, batch: Batch) -> Tensor:
-        h, next_h = self.h(torch.cat([batch.obs, batch.next_obs])).chunk(2)
+        h, next_h = self.h(batch.both_ends(0)).chunk(2)
         return self.g(batch.obs, batch.actions) + self.gamma * next_h * ~batch.terminated - h
 
-    def forward(self, batch: Batch, log_pi: Tensor) -> Tensor:
+    def logit(self, batch: Batch, log_pi: Tensor) -> Tensor:
         return self.f(batch) - self.temperature * log_pi
 
-    def reward(self, batch: Batch, log_pi: Tensor, offset: float) -> Tensor:
-        if self.paid == "g":
+    def policy_reward(self, batch: Batch, log_pi: Tensor, offset: float) -> Tensor:
+        if self.settings.reward == "g":
             return self.g(batch.obs, batch.actions) + offset
-        return (self.f(batch) if self.paid == "f" else self(batch, log_pi)) + offset
+        return (self.f(batch) if self.settings.reward == "f" else self.logit(batch, log_pi)) + offset
 
     def penalty(self, batch: Batch) -> Tensor | float:
-        return self.sparsity * sparsity_loss(self.g, batch.obs.detach()) if self.sparsity else 0.0
+        sparse = self.settings.sparsity and self.settings.state_only and self.discriminator.inputs.is_vector
+        return self.settings.sparsity * self.g.sparsity(batch.obs) if sparse else 0.0
 
-    @torch.no_grad()
-    def end_round(self, step: int, level: float) -> None:
+    def idle_keys(self, env: Env | None, sources: Sources) -> list[str]:
+        return [] if self.settings.state_only else ["algo.sparsity"]
+
+    def end_round(self, step: int, offset: float) -> None:
+        """Keep copies of g, from steps that grow as the squares do."""
         if step >= FIRST_KEPT * (1 + len(self.past)) ** 2:
-            self.past.append(deepcopy(self.g).requires_grad_(False))
-            self.past[-1].get_parameter(f"head.{len(self.g.head) - 1}.bias")[0] += level
+            self.past.keep(self.g, offset)
 
     def restore(self, state: State) -> None:
-        count = len({name.split(".")[1] for name in state if name.startswith("past.")})
-        self.past = nn.ModuleList(deepcopy(self.g).requires_grad_(False) for _ in range(count))
+        self.past.resize(self.g, len({name.split(".")[1] for name in state if name.startswith("past.")}))
         super().restore(state)
 
-    @torch.no_grad()
     def learned_reward(self, obs: np.ndarray, actions: np.ndarray, next_obs: np.ndarray) -> np.ndarray:
         """The part that is meant to outlive the training dynamics: the mean of g over training.
 
         The last g only tells a skilled policy from the demonstrator, and is flat or wrong where a new policy starts.
         """
-        most = MOST_AVERAGED_ON_PIXELS if self.inputs.pixels else MOST_AVERAGED
+        most = MOST_AVERAGED_ON_PIXELS if self.discriminator.inputs.pixels else MOST_AVERAGED
         members = list(self.past)[:: -(-len(self.past) // most) or 1] or [self.g]
-        inputs, encoded_actions = self.encode_step(obs, actions)
-        return torch.stack([g(inputs, encoded_actions) for g in members]).mean(dim=0).cpu().numpy()
+        return self.discriminator.mean_of(members, obs, actions)
+
+    def save(self, setup: Setup, learner: Any) -> dict[str, Any]:
+        demonstrated = reward_sums(self.learned_reward, setup.demonstrations.episodes).mean()
+        return super().save(setup, learner) | {"demo_learned_return": demonstrated}
+
+    def reward(self, run: Run, estimate: str = "mean", posterior: Path | None = None) -> SavedReward:
+        """A g that reads the action is entangled with the dynamics, and only a state-only one carries over."""
+        self.build(run.task, run.settings["rl.gamma"])
+        self.restore(run.state(DISCRIMINATOR))
+        self.discriminator.to(run.compute.start(run.task))
+        state_only = self.settings.state_only
+        return SavedReward(run, run.file(DISCRIMINATOR), self.learned_reward, not state_only, transfers=state_only)

@@ -1,35 +1,56 @@
 """GAIL (Ho and Ermon, 2016): a free-form discriminator."""
 
-import torch
-from torch import Tensor, nn
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-from rlx.core.settings import Gail
-from rlx.envs.task import Task
-from rlx.nets.discriminator import Batch, Discriminator, ScalarNet
+from rlx.core.errors import InputError
+from rlx.core.plugins import register
+from rlx.core.settings import one_of
+from rlx.methods.adversarial.method import Adversarial, AdversarialSettings
+from rlx.methods.base.rewards import SavedReward
+from rlx.methods.base.run import Run
 
-REWARD_OF_LOGIT = {
-    "logit": nn.Identity(),  # log D - log(1 - D)
-    "softplus": nn.Softplus(),  # -log(1 - D)
-    "log_d": nn.LogSigmoid(),
-}
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from rlx.envs.task import Task
+    from rlx.nets.discriminator import Batch
 
 
-class GailDiscriminator(Discriminator):
+class GailSettings(AdversarialSettings):
+    reward: str = one_of("logit", "softplus", "log_d")
+
+
+@register("method")
+class Gail(Adversarial):
     """D(s, a), or D(s, s') where only states are known."""
 
-    def __init__(self, task: Task, settings: Gail) -> None:
-        super().__init__(task, settings.state_only)
+    Settings = GailSettings
+
+    def __init__(self, settings: GailSettings) -> None:
+        super().__init__(settings)
         self.reads_next_obs = settings.state_only
-        width, *image = self.inputs.shape
-        self.net = ScalarNet([width * (1 + self.reads_next_obs), *image], self.action_size, settings.hidden)
-        self.reward_of_logit = REWARD_OF_LOGIT[settings.reward]
 
-    def forward(self, batch: Batch, log_pi: Tensor) -> Tensor:
-        obs = torch.cat([batch.obs, batch.next_obs], dim=1) if self.reads_next_obs else batch.obs
-        return self.net(obs, batch.actions)
+    def build(self, task: Task, gamma: float) -> None:
+        super().build(task, gamma)
+        self.net = self.discriminator.add("net", observations=1 + self.reads_next_obs)
 
-    def reward(self, batch: Batch, log_pi: Tensor, offset: float) -> Tensor:
-        return self.reward_of_logit(self(batch, log_pi) + offset)
+    def logit(self, batch: Batch, log_pi: Tensor) -> Tensor:
+        return self.net(batch.both_ends(1) if self.reads_next_obs else batch.obs, batch.actions)
+
+    def reward_of(self, logit: Tensor) -> Tensor:
+        """log D - log(1 - D); or softplus, -log(1 - D); or log D."""
+        from torch.nn.functional import logsigmoid, softplus
+
+        name = self.settings.reward
+        return logit if name == "logit" else softplus(logit) if name == "softplus" else logsigmoid(logit)
+
+    def policy_reward(self, batch: Batch, log_pi: Tensor, offset: float) -> Tensor:
+        return self.reward_of(self.logit(batch, log_pi) + offset)
 
     def absorbing_reward(self, logit: float) -> float:
-        return self.reward_of_logit(torch.tensor(logit)).item()
+        return self.reward_of(next(self.net.parameters()).new_tensor(logit)).item()
+
+    def reward(self, run: Run, estimate: str = "mean", posterior: Path | None = None) -> SavedReward:
+        why = "GAIL's discriminator only tells its own policy from the demonstrator"
+        raise InputError(f"{run.path} holds no reward: {why}. Try algo=airl.")

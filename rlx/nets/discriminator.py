@@ -1,6 +1,7 @@
-"""What GAIL's and AIRL's discriminators share."""
+"""The networks of the adversarial methods."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from rlx.core.episodes import Transitions
 from rlx.core.protocols import State
 from rlx.envs.task import Task
 from rlx.nets import networks
+from rlx.nets.parts import plugin_trunk, sparsity_loss
 
 SMALL_CNN = ((16, 8, 4), (32, 4, 2))
 
@@ -23,14 +25,20 @@ class Batch(NamedTuple):
     next_obs: Tensor
     terminated: Tensor
 
+    def both_ends(self, dim: int) -> Tensor:
+        """The observations and the next ones: stacked along dimension 0, or side by side along 1."""
+        return torch.cat([self.obs, self.next_obs], dim)
+
 
 class ScalarNet(nn.Module):
     """One number from an encoded observation and, optionally, an encoded action."""
 
-    def __init__(self, shape: Sequence[int], action_size: int, hidden: Sequence[int]) -> None:
+    def __init__(self, shape: Sequence[int], action_size: int, hidden: Sequence[int], network: str | None) -> None:
         super().__init__()
         self.trunk, size = nn.Sequential(), shape[0]
-        if len(shape) == 3:
+        if network:
+            self.trunk, size = plugin_trunk(network, shape)
+        elif len(shape) == 3:
             self.trunk, size = networks.convolutions(shape, SMALL_CNN, "LeakyReLU")
         self.reads_actions = action_size > 0
         # Among an image's many features an action would be lost, so there it weights the outputs instead.
@@ -48,19 +56,44 @@ class ScalarNet(nn.Module):
             features = torch.cat([features, actions], dim=1)
         return self.head(features).squeeze(1)
 
+    def sparsity(self, obs: Tensor) -> Tensor:
+        return sparsity_loss(self, obs.detach())
+
+
+class History(nn.ModuleList):
+    """Copies of a network from along its training."""
+
+    @torch.no_grad()
+    def keep(self, network: ScalarNet, offset: float) -> None:
+        self.append(deepcopy(network).requires_grad_(False))
+        self[-1].get_parameter(f"head.{len(network.head) - 1}.bias")[0] += offset
+
+    def resize(self, network: ScalarNet, count: int) -> None:
+        """Make room for saved copies."""
+        del self[:]
+        self.extend(deepcopy(network).requires_grad_(False) for _ in range(count))
+
 
 class Discriminator(nn.Module):
-    """Its forward pass gives the logit log D - log(1 - D), where D is the probability of "demonstration"."""
+    """The networks that an adversarial method trains, and the encoding of their inputs."""
 
-    temperature = 0.0
-    """The weight of log pi in the logit; at 0 it is not computed."""
-    reads_next_obs = True
-
-    def __init__(self, task: Task, state_only: bool) -> None:
+    def __init__(self, task: Task, state_only: bool, hidden: Sequence[int], network: str | None) -> None:
         super().__init__()
         self.inputs = networks.Inputs(task.observation_space, task.mask)
         self.action_inputs = networks.action_inputs(task.action_space)
         self.action_size = 0 if state_only else self.action_inputs.shape[0]
+        self.hidden, self.network, self.reads_next_obs = hidden, network, True
+
+    def add(self, name: str, actions: bool = True, observations: int = 1) -> ScalarNet:
+        """A new network, which reads so many observations side by side."""
+        width, *image = self.inputs.shape
+        net = ScalarNet([width * observations, *image], self.action_size * actions, self.hidden, self.network)
+        self.add_module(name, net)
+        return net
+
+    def add_history(self, name: str) -> History:
+        self.add_module(name, history := History())
+        return history
 
     def encode_step(self, obs: np.ndarray, actions: np.ndarray) -> tuple[Tensor, Tensor]:
         encoded_actions = self.action_inputs(self._tensor(actions)) if self.action_size else torch.zeros(0)
@@ -70,23 +103,13 @@ class Discriminator(nn.Module):
         next_obs = self.inputs(self._tensor(steps.next_obs)) if self.reads_next_obs else torch.zeros(0)
         return Batch(*self.encode_step(steps.obs, steps.actions), next_obs, self._tensor(steps.terminated))
 
+    @torch.inference_mode()
+    def mean_of(self, members: Sequence[nn.Module], obs: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        inputs = self.encode_step(obs, actions)
+        return torch.stack([member.forward(*inputs) for member in members]).mean(dim=0).cpu().numpy()
+
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=networks.device_of(self))
-
-    def reward(self, batch: Batch, log_pi: Tensor, offset: float) -> Tensor:
-        """What the policy is paid, once `offset` is added to the logit."""
-        raise NotImplementedError
-
-    def absorbing_reward(self, logit: float) -> float:
-        """The same, in the state that follows a termination."""
-        return logit
-
-    def penalty(self, batch: Batch) -> Tensor | float:
-        """An algorithm's own addition to the loss."""
-        return 0.0
-
-    def end_round(self, step: int, level: float) -> None:
-        """`level` added to the reward would make the state that follows a termination worth 0."""
 
     def restore(self, state: State) -> None:
         networks.load_weights(self, state)

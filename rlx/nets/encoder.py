@@ -1,4 +1,4 @@
-"""Bayesian REX's feature map phi(s): the mean of a variational encoder."""
+"""The learned feature map phi(s): the mean of a variational encoder."""
 
 from collections.abc import Sequence
 
@@ -7,17 +7,26 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from rlx.nets import networks
+from rlx.nets.parts import plugin_trunk
 
 CONVOLUTIONS = ((16, 7, 3), (32, 5, 2), (32, 3, 1), (16, 3, 1))
 HIDDEN = 128
 
 
 class Encoder(nn.Module):
-    def __init__(self, space: spaces.Space, features: int, mask: Sequence[Sequence[int]] | None = None) -> None:
+    def __init__(
+        self,
+        space: spaces.Space,
+        features: int,
+        mask: Sequence[Sequence[int]] | None = None,
+        network: str | None = None,
+    ) -> None:
         super().__init__()
-        self.space, self.size = space, features
+        self.space, self.size, self.network = space, features, network
         self.inputs = networks.Inputs(space, mask)
-        if self.inputs.pixels:
+        if network:
+            layers, width = plugin_trunk(network, self.inputs.shape)
+        elif self.inputs.pixels:
             layers, width = networks.convolutions(self.inputs.shape, CONVOLUTIONS, "LeakyReLU")
         else:
             layers, width = nn.Sequential(nn.Linear(self.inputs.shape[0], 2 * HIDDEN), nn.LeakyReLU()), 2 * HIDDEN

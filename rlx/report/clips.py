@@ -1,20 +1,22 @@
 """Clips of episodes, as MP4 files, optionally with the learned reward traced beneath."""
 
+import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 
 import imageio_ffmpeg
 import numpy as np
 from PIL import Image, ImageDraw
 
-from rlx.core.episodes import Episodes
 from rlx.core.protocols import Reward
 from rlx.data.feature_sums import step_rewards
+from rlx.data.record import Footage
 from rlx.envs.spaces import is_image
 from rlx.envs.task import Task
+from rlx.evaluation.candidates import Candidate
+from rlx.methods.base.rewards import SavedReward
 from rlx.store.files import atomic_write
 
 MOST_FRAMES, FRAME_RATE = 500, 20
@@ -22,12 +24,17 @@ SIDE, TRACE_HEIGHT, FONT_SIZE = 400, 96, 13
 INK, CURSOR = "#1f77b4", "#d62728"
 
 
-@dataclass(frozen=True)
-class Footage:
-    episode: Episodes
-    """Just one."""
-    seed: int | None = None
-    """What it was reset with, if rlx rolled it out."""
+def write_clips(
+    folder: Path, task: Task, candidates: Sequence[Candidate], reward: SavedReward | None
+) -> dict[str, str]:
+    clips = {}
+    for index, each in enumerate(candidates):
+        if each.footage:
+            footage, path = each.footage(), folder / f"{index}_{re.sub(r'[^A-Za-z0-9]+', '_', each.name)[-60:]}.mp4"
+            unknown = reward is None or (reward.reads_actions and footage.episode.actions is None)
+            write_clip(path, task, footage, reward.function(task) if reward and not unknown else None)
+            clips[each.name] = str(path)
+    return clips
 
 
 def write_clip(path: Path, task: Task, footage: Footage, reward: Reward | None = None) -> None:

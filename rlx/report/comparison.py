@@ -26,7 +26,7 @@ class Run:
 
     @property
     def seed(self) -> int:
-        return self.settings["seed"]
+        return self.settings.get("seed", 0)  # a table of features has none
 
     @cached_property
     def rows(self) -> list[dict[str, float]]:
@@ -83,7 +83,10 @@ def _identity(run: Run) -> str:
     """Files count by their content, except a reward, of which each seed may have its own."""
     settings = run.settings | {key: digest for key, digest in run.inputs.items() if key not in ("reward", "posterior")}
     reward = str(settings.get("reward")).rstrip("/").removesuffix(f"/seed_{run.seed}")
-    return json.dumps(settings | {"seed": None, "reward": reward, "steps": run.result.get("steps")}, sort_keys=True)
+    settings |= {"seed": None, "reward": reward, "steps": run.result.get("steps")}
+    return json.dumps(
+        {key: value for key, value in settings.items() if value}, sort_keys=True
+    )  # older runs lack empty keys
 
 
 def fold_seeds(runs: Sequence[Run]) -> list[Setting]:

@@ -1,18 +1,23 @@
 """A gridworld's true reward, posterior and policy, side by side."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from rlx.envs.tabular import TabularMdp
 from rlx.envs.worlds import MOVES
 from rlx.store.files import atomic_write
 
 
-def draw_grid(path: Path, mdp: TabularMdp, mean: np.ndarray, spread: np.ndarray, policy: np.ndarray) -> None:
-    """`mean` and `spread` are of each state's reward, and `policy[S, A]` is optimal for the mean."""
-    assert mdp.grid_size is not None and mdp.true_weights is not None
+def draw(path: Path, measurer: Any) -> None:
+    """Only a reward with a posterior is drawn. The policy is optimal for its mean."""
+    mdp, posterior = measurer.task.mdp, measurer.reward.posterior
+    if posterior is None:
+        return
+    draws = posterior.weights.reshape(-1, len(posterior.mean))
+    spread = np.std(measurer.state_rewards(draws[:: max(1, len(draws) // 1000)]), axis=0)
+    mean, policy = measurer.state_rewards(posterior.mean), measurer.planned("mean")
     size, cells = mdp.grid_size, mdp.grid_size**2
     panels = {
         "True reward": mdp.features @ mdp.true_weights,

@@ -1,19 +1,21 @@
 """The point maze's learned reward as a map, beside the true one."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from rlx.core.protocols import Reward
 from rlx.envs.transfer import ARENA, GOAL, START, maze_walls
 from rlx.store.files import atomic_write
 
 CELLS = 100
 
 
-def draw_maze(path: Path, maze: str, rewards: dict[str, Reward]) -> None:
+def draw(path: Path, measurer: Any) -> None:
     """Each reward is that of standing still."""
+    task = measurer.task
+    maze, rewards = task.name, {"Learned reward": measurer.reward.function(task), "True reward": task.true_reward}
     x, y = np.meshgrid(*[np.linspace(*ARENA, CELLS)] * 2)
     obs = np.column_stack([x.ravel(), y.ravel(), np.zeros(x.size)]).astype(np.float32)
     figure = Figure(figsize=(4.4 * len(rewards), 3.8), layout="constrained")

@@ -15,6 +15,7 @@ from rlx.inference.posterior import Posterior
 from rlx.report import plots, summaries
 from rlx.report.comparison import Run, Setting
 from rlx.store.files import read_json, write_text
+from rlx.store.runs import superseded
 from rlx.store.tensors import load_state
 
 CURVES_PER_PLOT, MOST_DETAILED = 10, 100
@@ -82,9 +83,17 @@ def _posteriors(run: Run) -> Iterator[Panel]:
         figure = plots.traces(Posterior.load(folder / "posterior.npz").weights)
         result = read_json(folder / "result.json")
         note = f"{summaries.mcmc(result)[0]}. Evidence: {result['evidence']}."
-        yield _panel(f"Posterior {folder.name}, seed {run.seed}", figure, note)
+        yield _marked(_panel(f"Posterior {folder.name}, seed {run.seed}", figure, note), run.path, folder.name)
     for folder in run.later("evaluate"):
         result = read_json(folder / "result.json")
         if "posterior" in result:
-            title = f"Bounds under {Path(result['posterior']).parent.name}, seed {run.seed}"
-            yield _panel(title, plots.bounds(result["policies"], result["delta"]))
+            posterior = Path(result["posterior"]).parent
+            panel = _panel(
+                f"Bounds under {posterior.name}, seed {run.seed}", plots.bounds(result["policies"], result["delta"])
+            )
+            yield _marked(panel, posterior.parents[1] if run.settings.get("reward") else run.path, posterior.name)
+
+
+def _marked(panel: Panel, run: Path, posterior: str) -> Panel:
+    why = superseded(run, posterior)
+    return Panel(f"{panel.title} (superseded)", panel.png, f"Superseded: {why}. {panel.note}") if why else panel

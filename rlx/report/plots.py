@@ -12,7 +12,7 @@ from matplotlib.ticker import EngFormatter
 
 from rlx.report.comparison import Run, Setting
 
-WIDTH, MOST_POLICIES, TRACED_CHAINS = 11, 60, 4
+WIDTH, MOST_NAMED, TRACED_CHAINS = 11, 200, 4
 COLOURS = colormaps["tab10"]
 
 
@@ -100,14 +100,16 @@ def traces(weights: np.ndarray) -> Figure:
 
 def bounds(policies: Sequence[dict[str, Any]], delta: float) -> Figure:
     """Each policy's posterior mean, with a line back to its lower bound."""
-    policies = policies[:MOST_POLICIES]
-    figure, (axes,) = _figure(1, 1 + 0.24 * len(policies))
-    for place, row in enumerate(policies):
-        colour = COLOURS(3 if row["suspect"] else 0)
-        axes.plot(row["mean"], place, "o", color=colour)
-        if row["lower_bound"] is not None:
-            axes.plot([row["lower_bound"], row["mean"]], [place, place], color=colour, marker="|")
-    axes.set_yticks(range(len(policies)), [_label(row["name"]) + " (suspect)" * row["suspect"] for row in policies])
+    figure, (axes,) = _figure(1, 1 + 0.24 * min(len(policies), MOST_NAMED))
+    places, means = np.arange(len(policies)), [row["mean"] for row in policies]
+    colours = [COLOURS(3 if row["suspect"] else 0) for row in policies]
+    axes.scatter(means, places, color=colours, s=36 * min(1, MOST_NAMED / len(policies)))
+    if policies[0]["lower_bound"] is not None:
+        lows = [row["lower_bound"] for row in policies]
+        axes.hlines(places, lows, means, colours)
+        axes.scatter(lows, places, color=colours, marker="|")
+    named = places[:: -(-len(policies) // MOST_NAMED)].tolist()
+    axes.set_yticks(named, [_label(policies[i]["name"]) + " (suspect)" * policies[i]["suspect"] for i in named])
     sizes = np.abs([row["mean"] for row in policies])
     if sizes.max() > 20 * np.median(sizes) > 0:  # one policy that exploits the reward must not flatten the rest
         axes.set_xscale("symlog", linthresh=10 ** np.ceil(np.log10(np.median(sizes))), linscale=2)

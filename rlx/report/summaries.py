@@ -40,13 +40,13 @@ def train(result: Result) -> list[str]:
     if "normalized_score" in result:
         ends = f"random {number(result['random_return'])} is 0, demonstrations {number(result['demo_return'])} are 1"
         lines.append(f"Normalised score  {result['normalized_score']:.2f} ({ends})")
-    if "features" in result and result["algo"] not in ("trex", "drex"):
+    if "features" in result and result["features"] > 1:
         lines.append(f"Features          {result['features']} for each of {result['demonstrations']:,} demonstrations")
     if result.get("ranking"):
         lines.append(f"Ranking           {result['ranking']}")
     if result.get("steps"):
         lines.append(f"Trained           {result['steps']:,} steps in {result['seconds']:.0f} s")
-    return [*lines, f"Run folder        {result['run']}"]
+    return [*lines, f"Run folder        {result['run']}", *([result["note"]] if "note" in result else [])]
 
 
 def mcmc(result: Result) -> list[str]:
@@ -88,8 +88,9 @@ def policy_table(result: Result) -> list[str]:
 
 
 def evaluate(result: Result) -> list[str]:
-    lines, shown = policy_table(result), _shown(result["policies"])
-    notes = [f"{printable(row['name'])} is suspect: {row['reason']}." for row in shown if row.get("suspect")]
+    lines, shown = policy_table(result), result["policies"]
+    notes = [f"These bounds are SUPERSEDED: {result['superseded']}"] if result.get("superseded") else []
+    notes += [f"{printable(row['name'])} is suspect: {row['reason']}." for row in shown if row.get("suspect")]
     notes += [result["advice"]] if result.get("advice") else []
     for row in shown:
         if row.get("episodes_cut"):
@@ -129,8 +130,9 @@ def report(result: Result) -> list[str]:
 
 
 def demos(result: Result) -> list[str]:
-    ended = "" if result["terminated"] is None else f", of which {result['terminated']:,} were ended by the task"
-    lines = [f"Episodes      {result['episodes']:,}{ended}"]
+    lines = [
+        f"Episodes      {result['episodes']:,}: {result['terminated']:,} terminated, {result['truncated']:,} truncated"
+    ]
     lines.append(f"Steps         {result['steps']:,} ({result['length_min']:,} to {result['length_max']:,} each)")
     if result["return_mean"] is None:
         lines.append("True return   not recorded")

@@ -26,8 +26,7 @@ def main() -> None:
     arguments["mode"] = arguments["mode"] or ("online" if wandb.login(prompt=False, verify=False) else "offline")
     for name in ("WANDB_CACHE_DIR", "WANDB_DATA_DIR"):
         os.environ.setdefault(name, os.path.join(arguments["dir"], "wandb", "cache"))  # noqa: PTH118
-    if arguments["mode"] == "online":
-        arguments["resume"] = "allow"
+    arguments["resume"] = "allow"  # offline too, where it is recorded, so that `wandb sync` joins the parts
     run = wandb.init(**arguments, settings=wandb.Settings(console="off", disable_git=True, x_disable_meta=True))
     run.define_metric("*", step_metric="step")
     while (message := messages.get())[0] != "finish":

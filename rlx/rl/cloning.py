@@ -1,4 +1,4 @@
-"""Behavioural cloning, the baseline: maximise the likelihood of the demonstrated actions."""
+"""Fitting a policy to demonstrated actions, by maximum likelihood."""
 
 import numpy as np
 import torch
@@ -6,14 +6,14 @@ import torch
 from rlx.core.episodes import Episodes
 from rlx.core.protocols import Metrics, State
 from rlx.core.seeding import stream
-from rlx.core.settings import Cloning
 from rlx.nets.actor import Actor
 from rlx.nets.adam import Adam
 from rlx.nets.networks import device_of, load_weights
+from rlx.rl.settings import Cloning
 
 UPDATES_PER_ROUND = 25
 QUICK_CLONING = Cloning(
-    name="bc", hidden=[64, 64], activation="SiLU", log_std=-1, batch=256, lr=2e-3, weight_decay=0.01
+    name="clone", hidden=[64, 64], activation="SiLU", log_std=-1, batch=256, lr=2e-3, weight_decay=0.01
 )
 """For a clone that is only a starting point."""
 

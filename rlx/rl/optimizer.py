@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from rlx.core.episodes import Transitions
 from rlx.core.protocols import Metrics, State
 from rlx.core.seeding import derive_seed
-from rlx.core.settings import Optimizer
 from rlx.envs.simulator import Simulator
 from rlx.envs.task import Task
 from rlx.nets.actor import Actor
 from rlx.nets.networks import load_weights
+from rlx.rl.settings import Optimizer
 
 EPISODES_BEFORE_GROWTH = 50
 PIXEL_BATCH = (128, 4096)

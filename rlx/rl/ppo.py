@@ -12,13 +12,13 @@ from stable_baselines3.common.utils import FloatSchedule, LinearSchedule
 from torch import Tensor, nn
 
 from rlx.core.protocols import Metrics, State
-from rlx.core.settings import Ppo
 from rlx.envs.task import Task
 from rlx.nets import networks
 from rlx.nets.actor import Actor
 from rlx.nets.adam import FlatAdam
 from rlx.rl.moments import Moments
 from rlx.rl.optimizer import PolicyOptimizer, Relabel, Rollout
+from rlx.rl.settings import Ppo
 
 REWARD_MEMORY = 10
 """Rewards are standardised by this many recent rollouts, since a learned reward keeps moving."""

@@ -15,12 +15,12 @@ from torch import Tensor, nn
 
 from rlx.core.episodes import Transitions
 from rlx.core.protocols import Metrics, State
-from rlx.core.settings import Sac
 from rlx.envs.task import Task
 from rlx.nets import networks
 from rlx.nets.actor import Actor
 from rlx.nets.adam import Adam
 from rlx.rl.optimizer import PolicyOptimizer, Relabel, Rollout
+from rlx.rl.settings import Sac
 
 LOG_STD_RANGE = (-5.0, 2.0)
 LOGGED = ("actor_loss", "critic_loss", "ent_coef")

@@ -1,1 +1,1 @@
-"""The commands, and what they share: composing a job, finding its run folder, and the loop that learners run in."""
+"""The commands, each a function from a job to a result."""

@@ -1,66 +1,173 @@
 """`rlx evaluate`: score policies by their true return, and by their return under the posterior with a lower bound."""
 
-import re
+import logging
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from rlx.config import identity
+from rlx.config.job import Job
+from rlx.config.overrides import for_shell
+from rlx.core.errors import InputError
 from rlx.envs.graphics import choose_graphics
-from rlx.stages.candidates import Evaluation, prepare
-from rlx.stages.job import Job
-from rlx.stages.reward_checks import compare_with_truth, draw_reward
-from rlx.stages.reward_source import RewardSource
-from rlx.stages.session import Session, open_session
-from rlx.stages.words import for_shell
-from rlx.store.feature_cache import Measured
+from rlx.envs.settings import make_task
+from rlx.evaluation.candidates import Candidate, given_features, measure_all
+from rlx.methods.base.method import method_of
+from rlx.methods.base.rewards import LinearReward, SavedReward, summary_rows
+from rlx.methods.base.run import Run
+from rlx.rl.policies import BUILT_IN_POLICIES
+from rlx.stages.loop import Session, open_session
+from rlx.stages.posteriors import find_posterior, open_reward
+from rlx.stages.runs import find_run, refuse_idle
+from rlx.stages.train import open_trained
+from rlx.store.feature_cache import FeatureCache, Measured
 from rlx.store.files import atomic_write, digest_values
 from rlx.store.folders import StageFolder
+from rlx.store.runs import superseded
+
+if TYPE_CHECKING:
+    from rlx.evaluation.measuring import Measurer
 
 REPORTED = ("return_mean", "learned_return", "length_mean", "episodes", "episodes_cut", "policy_loss")
+log = logging.getLogger(__name__)
 
 
 def run(job: Job) -> dict[str, Any]:
     if job.options.video:
         choose_graphics()
-    evaluation = prepare(job)
-    job, saved, source, measurer = evaluation.job, evaluation.saved, evaluation.source, evaluation.measurer
-    options, path = job.options, source and source.posterior_path
-    settings = {"delta": options.delta, "video": options.video} | ({} if saved else job.config["env"])
-    policies = digest_values([(each.name, each.source) for each in evaluation.candidates])
-    inputs = {"posterior": source and source.digests.get("posterior"), "policies": policies}
+    job, saved = _open(job)
+    options, reward = job.options, _reward(job, saved) if saved else None
+    posterior = reward.posterior_path if reward else None
+    if (options.policy_features or options.posterior) and not posterior:
+        raise InputError("policy_features= and posterior= need a run with a posterior. Name one with run=.")
+    measurer = make_measurer(job, saved, reward)
+    candidates = _candidates(job, saved, reward, measurer)
+    home = saved.path if saved else identity.OUTPUTS / job.values["env"] / "policies"
+    # Rollouts of one policy in two differently configured environments must not share a cache entry.
+    env = {} if saved else job.config["env"] | identity.input_digests({"env.file": job.values.get("env.file")})
+    measured = measure_all(candidates, saved.cache if saved else FeatureCache(home / digest_values(env)[:8]), reward)
+    rows = [{"name": each.name} | {k: v for k in REPORTED if (v := getattr(each, k)) is not None} for each in measured]
+    seen = [rows, [each.key for each in candidates], [each.label for each in measured], options.seed]
+    inputs = {"reward": reward and reward.digests, "policies": digest_values(seen)}
+    manifest = {"settings": {"delta": options.delta, "video": options.video} | env, "inputs": inputs}
     name = "given" if options.policies or options.policy_features else "default"
-    folder = StageFolder(evaluation.home / "evaluate" / f"{name}-{digest_values([settings, inputs])[:8]}")
-    paths = {"run": str(evaluation.home)} | ({"posterior": str(path)} if path else {})
-    measured = evaluation.measure()
-    result = folder.manifest() and folder.result()
-    if not result:
-        with folder.locked(), open_session(job, folder, "evaluate", settings, inputs, evaluation.home) as session:
-            result = paths | _judge(job, measured, source)
-            if saved and source and measurer:
-                result |= compare_with_truth(measurer, saved, measured)
-                if plot := draw_reward(folder.path, measurer):
-                    result["plot"] = str(plot)
-            if options.video:
-                result["videos"] = _film(evaluation, folder.path)
+    folder = StageFolder(home / "evaluate" / f"{name}-{digest_values(manifest)[:8]}")
+    current: dict[str, Any] = {"run": str(home)}
+    if reward and posterior:
+        current |= {"posterior": str(posterior), "superseded": superseded(reward.run.path, posterior.parent.name)}
+    if not (result := folder.manifest() and folder.result()):
+        with folder.locked(), open_session(job, folder, "evaluate", manifest, home) as session:
+            result = (
+                current | {"policies": rows} | (_judge(job, rows, measured, reward) if reward and posterior else {})
+            )
+            result |= _look(folder.path, home, measurer, candidates, measured, options.video) if measurer else {}
             _track(session, result)
             session.finish(result)
     # The folder may have moved since the result was written.
-    moved: dict[str, Any] = {"plot": str(folder.path / Path(result["plot"]).name)} if "plot" in result else {}
+    if "plot" in result:
+        current["plot"] = str(folder.path / Path(result["plot"]).name)
     if options.video:
-        moved["videos"] = {name: str(folder.path / Path(path).name) for name, path in result["videos"].items()}
-    return result | paths | moved
+        current["videos"] = {
+            name: str(folder.path / Path(path).name) for name, path in result.get("videos", {}).items()
+        }
+    return result | current
 
 
-def _film(evaluation: Evaluation, folder: Path) -> dict[str, str]:
-    from rlx.report.clips import write_clip
+def _open(job: Job) -> tuple[Job, Run | None]:
+    """The run, unless the given policies need only an environment."""
+    if job.method or job.options.run or not job.options.policies:
+        job, folder = find_run(job)
+        if job.method.has_posterior or job.options.run or folder.manifest() or not job.options.policies:
+            return job, open_trained(job, folder)
+    else:
+        refuse_idle(job, ["env", "endings"], [], "policies that no run judges")
+    identity.require(job, "env")
+    return job, None
 
-    measurer, source, clips = evaluation.measurer, evaluation.source, {}
-    for index, each in enumerate(evaluation.candidates):
-        if measurer and each.footage:
-            footage, path = each.footage(), folder / f"{index}_{re.sub(r'[^A-Za-z0-9]+', '_', each.name)[-60:]}.mp4"
-            payable = source and not (source.reads_actions and footage.episode.actions is None)
-            write_clip(path, measurer.task, footage, source.reward(measurer.task) if source and payable else None)
-            clips[each.name] = str(path)
-    return clips
+
+def _reward(job: Job, saved: Run) -> SavedReward | None:
+    """The run's own reward, or the one that it optimised."""
+    if job.method.has_reward:
+        return method_of(saved).reward(saved, "mean", find_posterior(job, saved) if job.method.has_posterior else None)
+    if not job.options.reward:
+        return None
+    if not Path(job.options.reward).exists() and "reward" not in job.typed:
+        log.info(f"{job.options.reward} is not here, so only true returns are given. If it has moved, give reward=.")
+        return None
+    reward = open_reward(job, saved.inputs.get("posterior"))
+    if reward.digests["reward"] != saved.inputs["reward"]:
+        raise InputError(
+            f"{reward.run.path} does not hold the reward that {saved.path} optimised. Give it with reward=."
+        )
+    return reward
+
+
+def make_measurer(job: Job, saved: Run | None, reward: SavedReward | None) -> Measurer | None:
+    """None where there is no environment, only feature sums."""
+    if saved and saved.env is None and not job.options.policies:
+        return None
+    from rlx.evaluation.measuring import Measurer
+
+    options, task = job.options, saved.task if saved else make_task(job.env, job.compute.threads)  # type: ignore[arg-type]
+    if saved and saved.inputs.get("env", task.source) != task.source:
+        log.warning(f"The environment's code has changed since {saved.path} was made. Policies act in the new one.")
+    if task.mdp and isinstance(reward, LinearReward):
+        from rlx.evaluation.exact import ExactMeasurer
+
+        return ExactMeasurer(task, reward, job.compute, options.seed, options.episodes, options.endings)
+    return Measurer(task, reward, job.compute, options.seed, options.episodes, options.endings)
+
+
+def _candidates(job: Job, saved: Run | None, reward: SavedReward | None, measurer: Measurer | None) -> list[Candidate]:
+    options = job.options
+    if saved is None or options.policies is not None or options.policy_features:
+        given = [measurer.candidate(name) for name in options.policies or []] if measurer else []
+        given += given_features(Path(options.policy_features), reward) if options.policy_features and reward else []
+        if not given:
+            raise InputError("policies is empty. Name at least one, such as 'policies=[random]'.")
+        return given
+    demonstrations = [*map(Candidate.known, reward.demonstration_rows() if reward else summary_rows(saved))]
+    if measurer is None:
+        return demonstrations
+    if job.method.has_policy:
+        # Several policies may optimise one reward, and preferences must tell them apart.
+        own = [measurer.candidate(str(saved.path) if options.reward else saved.result["algo"], saved.policy_file())]
+    else:
+        own = [*map(measurer.candidate, measurer.planned_names())]
+    return [*own, *demonstrations, *map(measurer.candidate, BUILT_IN_POLICIES)]
+
+
+def _judge(job: Job, rows: list[dict[str, Any]], measured: list[Measured], reward: SavedReward) -> dict[str, Any]:
+    """Add the verdicts to `rows`, and say what to do next."""
+    for row, each in zip(rows, measured, strict=True):
+        row |= reward.judge(each, job.options.delta)
+    advice, converged = None, reward.posterior is not None and reward.posterior.converged
+    if not converged:
+        advice = "The posterior has NOT CONVERGED, so it gives no bound. `rlx mcmc` says what to do."
+    elif any(row["suspect"] for row in rows):
+        again = job.as_command("mcmc", ("policies", "policy_features", "posterior", "preferences", "video"))
+        again = f"rlx mcmc {for_shell([f'run={reward.run.path}'])}" if job.options.reward else again
+        rank = f", rank it by name in a CSV with columns better,worse, and run: {again} preferences=FILE"
+        demonstrate = " before you trust it, or demonstrate the states that it visits."
+        advice = f"Watch a suspect policy{rank if reward.ranked else demonstrate}"
+    return {"delta": job.options.delta, "converged": converged, "advice": advice}
+
+
+def _look(
+    folder: Path, run: Path, measurer: Measurer, candidates: list[Candidate], measured: list[Measured], video: bool
+) -> dict[str, Any]:
+    """What needs an environment: the comparison with its true reward, a plot, and clips."""
+    from rlx.evaluation.truth import compare_with_truth
+
+    result = compare_with_truth(measurer, run, measured) if measurer.reward else {}
+    if measurer.reward and (kind := measurer.task.reward_plot):
+        import_module(f"rlx.report.{kind}").draw(plot := folder / f"{kind}.png", measurer)
+        result |= {"plot": str(plot)} if plot.exists() else {}
+    if video:
+        from rlx.report.clips import write_clips
+
+        result["videos"] = write_clips(folder, measurer.task, candidates, measurer.reward)
+    return result
 
 
 def _track(session: Session, result: dict[str, Any]) -> None:
@@ -75,35 +182,3 @@ def _track(session: Session, result: dict[str, Any]) -> None:
     for path in images:
         session.tracker.send("image", {"name": path.stem, "path": str(path.resolve())})
     session.tracker.send("table", result["policies"])
-
-
-def next_command(job: Job, result: dict[str, Any]) -> None:
-    """What to do next depends on the verdicts, so it is part of the result."""
-
-
-def _judge(job: Job, measured: list[Measured], source: RewardSource | None) -> dict[str, Any]:
-    rows = [
-        {"name": each.name} | {key: value for key in REPORTED if (value := getattr(each, key)) is not None}
-        for each in measured
-    ]
-    posterior = source.posterior if source else None
-    if source is None or posterior is None:
-        return {"policies": rows}
-    from rlx.inference.bounds import judge
-
-    for row, each in zip(rows, measured, strict=True):
-        assert each.features is not None
-        row |= vars(judge(posterior, each.features, each.length_mean, job.options.delta, each.like_for_like))
-    advice = None
-    if not posterior.converged:
-        advice = "The posterior has NOT CONVERGED, so it gives no bound. `rlx mcmc` says what to do."
-    elif any(row["suspect"] for row in rows):
-        advice = "Watch a suspect policy play before you trust it, or demonstrate the states that it visits."
-        if source.run.algo == "brex":
-            again = job.as_command("mcmc", ("policies", "policy_features", "posterior", "preferences", "video"))
-            again = f"rlx mcmc {for_shell([f'run={source.run.path}'])}" if job.options.reward else again
-            advice = (
-                "Watch a suspect policy play, rank it by name in a CSV with columns better,worse, "
-                f"and run: {again} preferences=FILE"
-            )
-    return {"policies": rows, "delta": job.options.delta, "converged": posterior.converged, "advice": advice}

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from rlx.config.job import Job
 from rlx.core.errors import InputError
-from rlx.stages.finding import find_run, open_run
-from rlx.stages.inputs import load_actor
-from rlx.stages.job import Job
+from rlx.rl.policies import load_actor
+from rlx.stages.runs import find_run, open_run
 
 
 def run(job: Job) -> dict[str, Any]:
@@ -21,7 +21,3 @@ def run(job: Job) -> dict[str, Any]:
 
     export_sb3(actor, saved.task, out)
     return {"run": str(saved.path), "out": str(out)}
-
-
-def next_command(job: Job, result: dict[str, Any]) -> None:
-    """The zip is for other programs."""

@@ -3,91 +3,78 @@
 import logging
 import tempfile
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from rlx.config.job import Job
 from rlx.core.errors import InputError
 from rlx.data.preferences import keep_original
 from rlx.envs.graphics import choose_graphics
-from rlx.stages import candidates
-from rlx.stages.inputs import BUILT_IN_POLICIES, demonstrations_for, demonstrations_path
-from rlx.stages.interview import Interview
-from rlx.stages.job import Job
-from rlx.stages.measuring import Candidate, Measurer
-from rlx.stages.problem import NOT_FOR_MCMC, Problem, find_posterior, open_bayesian_run, pose
-from rlx.stages.reward_source import RewardSource
-from rlx.stages.saved_run import PREFERENCES, SavedRun
+from rlx.evaluation.candidates import Candidate, given_features, measure_all
+from rlx.labeling import browser, terminal
+from rlx.labeling.interview import Interview
+from rlx.methods.base.run import Run
+from rlx.rl.policies import BUILT_IN_POLICIES
+from rlx.stages.evaluate import make_measurer
+from rlx.stages.posteriors import find_posterior
+from rlx.stages.runs import JUDGING_KEYS, added_preferences, find_run
+from rlx.stages.train import open_trained
 from rlx.store.files import digest_path
 from rlx.store.folders import StageFolder, lock
+from rlx.store.runs import PREFERENCES, posterior_files
 
 log = logging.getLogger(__name__)
 
 
 def run(job: Job) -> dict[str, Any]:
     choose_graphics()
-    if job.algo and job.algo.name != "brex":
-        raise InputError(
-            f"rlx rank adds to a posterior over rankings, and algo={job.algo.name} has none. Use algo=brex."
-        )
-    typed = job.options.preferences
-    job, saved = open_bayesian_run(job)
-    if saved.algo != "brex":
-        raise InputError(f"{saved.path} is a run of algo={saved.algo}, which takes no preferences. Use algo=brex.")
+    typed, (job, folder) = job.options.preferences, find_run(job)
+    job.method.require_comparisons()
+    saved, options = open_trained(job, folder, ranked_later=True), job.options
     path = Path(typed or saved.path / PREFERENCES)
     if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
         raise InputError(f"preferences={path} must be a CSV file. Give it the suffix .csv.")
-    if path.is_file() and digest_path(path) == saved.inputs.get("preferences"):
+    if typed and not added_preferences(job, saved):
         raise InputError(f"{saved.path} was trained on {path}, which must stay as it is. Name another preferences=.")
     with lock(path.with_name(f".{path.name}.lock"), path), tempfile.TemporaryDirectory() as scratch:
-        source = RewardSource(saved)
-        measurer = (
-            None if "features" in saved.inputs and not job.options.policies else Measurer(job, saved.task, source)
-        )
-        policies = _policies(job, source, measurer)
-        measured = candidates.Evaluation(job, saved, source, measurer, policies).measure()
-        problem = _starting_problem(job, saved, path)
-        demonstrations = candidates.demonstration_rows(saved, source)
-        clip = cache(partial(_clip, Path(scratch), measurer, _footage(job, saved, policies) if measurer else []))
+        reward = job.method.reward(saved)
+        measurer = make_measurer(job, saved, reward)
+        names = BUILT_IN_POLICIES if options.policies is None else dict.fromkeys(options.policies)
+        policies = [measurer.candidate(name) for name in names] if measurer else []
+        policies += given_features(Path(options.policy_features), reward) if options.policy_features else []
+        if taken := set(saved.demonstrations.names) & {policy.name for policy in policies}:
+            raise InputError(f"{min(taken)} is the name of both a demonstration and a policy. Rename the policy.")
+        items = reward.demonstration_rows() + measure_all(policies, saved.cache, reward)
+        job, start = _starting_point(job, saved, path)
+        problem = job.method.problem(saved, start)
+        clip = cache(partial(_clip, Path(scratch), saved, _footage(job, saved, policies) if measurer else []))
         clip(0)  # so that a missing renderer is reported before any question
         keep_original(path, problem.given_preferences())
         log.info(f"Starting from {problem.description}.")
-        interview = Interview(problem, demonstrations + measured, path, clip, job.options.questions)
-        _ask(job, interview)
-    shown = {"policies": interview.rows, "delta": job.options.delta}
-    return {
-        "run": str(saved.path),
-        "preferences": str(path) if path.exists() else None,
-        "answers": interview.answers,
-    } | shown
+        asking = (job.mcmc, options.seed, options.delta, options.questions)
+        interview = Interview(job.method, saved, problem, items, path, clip, *asking)
+        try:
+            terminal.ask(interview) if options.terminal else browser.ask(interview, options.port)
+        except KeyboardInterrupt:
+            log.info("")  # every answer is saved already, so this is an ordinary way to stop
+    result = {"run": str(saved.path), "preferences": str(path) if path.exists() else None, "answers": interview.answers}
+    return result | {"policies": interview.rows, "delta": options.delta}
 
 
 def next_command(job: Job, result: dict[str, Any]) -> str | None:
-    without, extra = (*NOT_FOR_MCMC, "preferences"), [f"preferences={result['preferences']}"]
+    without, extra = (*JUDGING_KEYS, "preferences"), [f"preferences={result['preferences']}"]
     owner = [f"run={result['run']}"] if "preferences" in job.typed and "run" not in job.typed else []
     return result["preferences"] and job.as_command("mcmc", without, [*owner, *extra])
 
 
-def _policies(job: Job, source: RewardSource, measurer: Measurer | None) -> list[Candidate]:
-    names = BUILT_IN_POLICIES if job.options.policies is None else dict.fromkeys(job.options.policies)
-    policies = [measurer.candidate(name) for name in names] if measurer else []
-    if job.options.policy_features:
-        policies += candidates.given_features(Path(job.options.policy_features), source.run)
-    if taken := set(source.run.demonstrations.names) & {policy.name for policy in policies}:
-        raise InputError(f"{min(taken)} is the name of both a demonstration and a policy. Rename the policy.")
-    return policies
-
-
-def _starting_problem(job: Job, saved: SavedRun, path: Path) -> Problem:
+def _starting_point(job: Job, saved: Run, path: Path) -> tuple[Job, Path | None]:
     """The preferences in the file; for a new file, those of the run's posterior, so that none is dropped."""
-    plain = job.with_values({"preferences": None})
-    plain = replace(plain, words=tuple(word for word in job.words if not word.startswith("preferences=")))
     start = path if path.exists() else None
-    if job.options.posterior or (start is None and saved.posterior_files()):
-        posterior = find_posterior(plain, saved)
+    if job.options.posterior or (start is None and posterior_files(saved.path)):
+        posterior = find_posterior(job.without("preferences"), saved)
         saved.posterior(posterior)
         sampled = (StageFolder(posterior.parent).manifest() or {"settings": {}})["settings"]
         job = job.with_values(
@@ -95,40 +82,27 @@ def _starting_problem(job: Job, saved: SavedRun, path: Path) -> Problem:
         )
         if start is None and posterior.with_name(PREFERENCES).exists():
             start = posterior.with_name(PREFERENCES)
-        return pose(job, saved, start)
-    # A table of features may be in no order at all, so with no posterior yet, none is assumed.
-    return pose(job, saved, start, assume_order=False)
+    return job, start
 
 
-def _footage(job: Job, saved: SavedRun, policies: list[Candidate]) -> list[Callable[[], Any] | None]:
-    from rlx.report.clips import Footage
+def _footage(job: Job, saved: Run, policies: list[Candidate]) -> list[Callable[[], Any] | None]:
+    from rlx.data.record import Footage
 
-    file = demonstrations_path(job, saved.task)
+    sources, skill = job.with_values({"endings": saved.settings.get("endings")}).options, job.method.skill
+    file = sources.demonstrations_file(saved.task, skill, saved.inputs.get("demos"))
     if file and digest_path(file) != saved.inputs["demos"]:
         raise InputError(f"{file} has changed since {saved.path} was made from it. Give the original with demos=.")
     # A model's own demonstrations are made again from the seed that the run was trained with.
-    episodes = demonstrations_for(job.with_values({"seed": saved.settings["seed"]}), saved.task).episodes
+    episodes = sources.load(file, saved.task, skill, saved.settings["seed"], job.compute.threads).episodes
     recorded = [lambda row=row: Footage(episodes.select(np.array([row]))) for row in range(len(episodes))]
     return [*recorded, *(policy.footage for policy in policies)]
 
 
-def _clip(folder: Path, measurer: Measurer | None, footage: list[Any], index: int) -> Path | None:
+def _clip(folder: Path, saved: Run, footage: list[Any], index: int) -> Path | None:
     """Without the learned reward, which would sway the answer."""
+    if not footage or footage[index] is None:
+        return None
     from rlx.report.clips import write_clip
 
-    if measurer is None or footage[index] is None:
-        return None
-    write_clip(folder / f"{index}.mp4", measurer.task, footage[index]())
+    write_clip(folder / f"{index}.mp4", saved.task, footage[index]())
     return folder / f"{index}.mp4"
-
-
-def _ask(job: Job, interview: Interview) -> None:
-    from rlx.labeling import browser, terminal
-
-    try:
-        if job.options.terminal:
-            terminal.ask(interview)
-        else:
-            browser.ask(interview, job.options.port)
-    except KeyboardInterrupt:
-        log.info("")  # every answer is saved already, so this is an ordinary way to stop

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from rlx.config.identity import OUTPUTS
+from rlx.config.job import Job
+from rlx.config.options import FILE_KEYS
 from rlx.core.errors import InputError
 from rlx.report import comparison, summaries
-from rlx.stages.identity import OUTPUTS
-from rlx.stages.job import Job
-from rlx.stages.schemas import FILE_KEYS
 from rlx.store.files import write_text
 from rlx.store.sheets import as_csv
 
-OWN_KEYS = ("run", "runs", "out", "json", "threads", "device", "wandb.mode")
+OWN_KEYS = ("run", "runs", "out", "json", "threads", "device", "wandb.mode", "plugins")
 
 
 def run(job: Job, alternatives: Sequence[Job] = ()) -> dict[str, Any]:
@@ -41,10 +41,6 @@ def run(job: Job, alternatives: Sequence[Job] = ()) -> dict[str, Any]:
     return {"settings": rows, "page": str(page), "csv": str(page.with_suffix(".csv")), "notes": notes}
 
 
-def next_command(job: Job, result: dict[str, Any]) -> None:
-    """The report is the end of the line."""
-
-
 def _matches(settings: dict[str, Any], job: Job) -> bool:
     def same(key: str) -> bool:
         theirs, ours = settings.get(key), job.values.get(key)
@@ -52,7 +48,7 @@ def _matches(settings: dict[str, Any], job: Job) -> bool:
             Path(theirs).resolve() == Path(ours).resolve() if key in FILE_KEYS and theirs and ours else theirs == ours
         )
 
-    return all(same(".".join(key.split(".")[:2])) for key in job.typed if key not in OWN_KEYS)
+    return all(same(key) for key in job.typed if key not in OWN_KEYS)
 
 
 def _check_own(page: Path) -> None:

@@ -1,113 +1,107 @@
 """`rlx train`: learn a policy, a reward or features."""
 
 import logging
-from collections.abc import Callable
 from typing import Any
 
-from rlx.core import settings
+from rlx.config import identity
+from rlx.config.job import Job
 from rlx.core.errors import InputError, NewerFormatError
-from rlx.stages import identity
-from rlx.stages.finding import adopt, later_keys
-from rlx.stages.inputs import demonstrations_path, input_digests
-from rlx.stages.job import Job
-from rlx.stages.reward_source import open_reward
-from rlx.stages.saved_run import BAYESIAN, MDP, RANKERS, SavedRun
-from rlx.stages.session import Session, open_session
+from rlx.core.protocols import Metrics
+from rlx.methods.base.run import Run
+from rlx.methods.base.setup import Setup
+from rlx.stages import runs
+from rlx.stages.loop import Session, open_session
+from rlx.stages.posteriors import open_reward
 from rlx.store.files import digest_path
 from rlx.store.folders import StageFolder
+from rlx.store.runs import MDP, snapshot_path
+from rlx.store.sources import source_digest
 from rlx.store.tensors import load_state, save_state
 
 log = logging.getLogger(__name__)
 
-type Work = Callable[[Session], dict[str, Any]]
-"""Training itself, which starts only once every input has passed its checks."""
-
 
 def run(job: Job) -> dict[str, Any]:
     folder = StageFolder(identity.run_folder(job))
-    if not {"algo", "env"} <= job.typed:
-        job = adopt(job, folder)
-    return train(job, folder)
+    continued = not {"algo", "env"} <= job.typed
+    job = runs.adopt(job, folder) if continued else job
+    runs.check(job)
+    note = runs.budget_note(job, folder)
+    return _train(job, folder, continued) | ({"note": note} if note else {})
 
 
 def next_command(job: Job, result: dict[str, Any]) -> str:
-    following = "mcmc" if result["algo"] in BAYESIAN else "evaluate"
-    return job.as_command(following, without=[*later_keys(job), "steps"])
+    following = "mcmc" if job.method and job.method.has_posterior else "evaluate"
+    return job.as_command(following, without=[*runs.later_keys(job), "steps"])
 
 
-def check(job: Job) -> None:
-    """Refuse pairs that cannot work. This needs no input, so a sweep does it for every job before the first."""
-    identity.require(job, "algo")
-    name, options = job.algo.name, job.options
-    if options.features and name != "brex":
-        raise InputError(f"features= holds feature sums for algo=brex, and algo={name} cannot use them.")
-    if not options.features:
-        identity.require(job, "env")
-    if name == "birl" and not isinstance(job.env, settings.TabularEnv):
-        raise InputError(
-            f"algo=birl plans in a model of the environment, and env={job.values['env']} has none. "
-            "Use algo=brex, which needs none, or choose env from: gridworld, random_mdp, tabular."
-        )
-    if isinstance(job.algo, settings.Ranking) and options.demo_stride > 1:
-        raise InputError(f"algo={name} sums over whole episodes, so it cannot use demo_stride. Leave it out.")
-    if name == "drex" and options.preferences:
-        raise InputError("algo=drex ranks by noise, so it cannot use preferences. Use algo=trex for those.")
-    if options.reward and name != "rl":
-        raise InputError(f"reward= gives algo=rl a learned reward to optimise, and algo={name} cannot use one.")
-    if options.reward and options.demos:
-        raise InputError("with reward=, the only demonstrations are those of that run. Leave out demos=.")
-    if options.features and (options.demos or options.demo_episodes):
-        raise InputError("features= takes the place of demonstrations. Leave out demos= and demo_episodes=.")
+def open_trained(job: Job, folder: StageFolder, ranked_later: bool = False) -> Run:
+    """A later stage's run, which is made here if it is missing and needs no training."""
+    runs.check(job)
+    if not job.method.needs_training(job.env, job.options) and folder.result() is None:
+        own = {
+            "wandb.mode": "disabled",
+            "preferences": (folder.manifest() or {}).get("settings", {}).get("preferences"),
+        }
+        _train(job.without("preferences").with_values(own), folder, True, ranked_later or bool(job.options.preferences))
+    return runs.open_run(job, folder)
 
 
-def check_device(job: Job) -> None:
-    device = job.options.device
-    if device not in ("auto", "cpu"):
-        import torch
-
-        kind, _, index = device.partition(":")
-        if int(index or 0) >= getattr(torch, kind).device_count():
-            raise InputError(f"device={device} is not available on this machine. Use device=cpu.")
-
-
-def train(job: Job, folder: StageFolder) -> dict[str, Any]:
-    check(job)
+def _train(job: Job, folder: StageFolder, continued: bool, ranked_later: bool = False) -> dict[str, Any]:
     folder.check_usable()
-    own = identity.training_settings(job)
-    inputs, task = input_digests(own), None
-    if not job.options.features:
-        from rlx.envs.catalog import make_task
-
-        task = make_task(job.env, job.threads)
-        if "demos" in own and not job.options.demos and (bundled := demonstrations_path(job, task)):
-            inputs["demos"] = digest_path(bundled)
-    source = None
-    if task and job.options.reward:
-        source = open_reward(job, (folder.manifest() or {"inputs": {}})["inputs"].get("posterior"))
-        source.check_fits(task)
-        inputs |= source.digests
-    identity.check_same(folder, own, inputs)
+    method, own, before = job.method, identity.training_settings(job), (folder.manifest() or {}).get("inputs", {})
+    inputs, used = identity.input_digests(own), identity.plugins_used(job)
+    reward = open_reward(job, before.get("posterior")) if "reward" in own and job.options.reward else None
+    setup = Setup(
+        *(folder.path, job.env, job.options, method.skill, job.rl, job.pretrain, job.options.seed, job.compute),
+        *(reward, before.get("demos") if continued else None, ranked_later),
+    )
+    code = {"env": setup.task.source if "env" in own else None, "plugins": source_digest(used)}
+    inputs |= {key: digest for key, digest in code.items() if digest} | (reward.digests if reward else {})
+    if "demos" in own and not job.options.demos and setup.demonstrations_file:
+        inputs["demos"] = digest_path(setup.demonstrations_file)
+    identity.check_same(folder, own, inputs, job.typed)
     if result := _finished(job, folder):
         return result
-    if job.algo.name in (*BAYESIAN, *RANKERS):
-        from rlx.stages import train_features
-
-        work = train_features.prepare(job, task)
-    else:
-        from rlx.stages import train_policy
-
-        assert task is not None
-        work = train_policy.prepare(job, task, source)
+    method.check_inputs(setup)
+    setup.start  # noqa: B018 (loading it checks it)
+    job.compute.check()
     with folder.locked():
-        # Another process may have got here first.
-        identity.check_same(folder, own, inputs)
+        identity.check_same(folder, own, inputs, job.typed)  # another process may have got here first
         if result := _finished(job, folder):
             return result
-        with open_session(job, folder, "train", own | {"steps": job.options.steps}, inputs, folder.path) as session:
-            if task and task.mdp:
-                save_state(folder.path / MDP, task.mdp.state())
-            result = {"run": str(folder.path), "algo": job.algo.name, **work(session)}
+        steps = runs.budget(job, folder)
+        manifest = {
+            "settings": own | {"steps": steps},
+            "inputs": inputs,
+            "plugins": sorted({each.__module__ for each in used}),
+        }
+        with open_session(job, folder, "train", manifest, folder.path) as session:
+            result = {"run": str(folder.path), "algo": method.settings.name, **_work(session, method, setup, steps)}
             return session.finish(result | {"seconds": session.seconds})
+
+
+def _work(session: Session, method: Any, setup: Setup, steps: int) -> dict[str, Any]:
+    if setup.env and setup.task.mdp:
+        save_state(setup.folder / MDP, setup.task.mdp.state())
+    learner = method.learner(setup)
+    if learner is None:
+        return method.save(setup, learner)
+    if not method.has_policy:
+        session.train(learner, steps)
+        return {"steps": learner.step} | method.save(setup, learner)
+    from rlx.evaluation.scoring import Scorer
+
+    scorer = Scorer(setup.task, setup.reward, setup.seed)
+
+    def evaluate() -> Metrics:
+        learner.actor.save(snapshot_path(setup.folder, learner.step))
+        return scorer.curve_point(learner.actor, learner.step)
+
+    session.train(learner, steps, evaluate)
+    result = {"steps": learner.step} | method.save(setup, learner)
+    same_env = setup.reward is not None and setup.reward.run.env == setup.env
+    return result | scorer.final(learner.actor, method.yardstick(setup), same_env)
 
 
 def _finished(job: Job, folder: StageFolder) -> dict[str, Any] | None:
@@ -116,9 +110,10 @@ def _finished(job: Job, folder: StageFolder) -> dict[str, Any] | None:
     if result is None:
         return None
     try:
-        saved = SavedRun(folder.path)
+        saved = Run(folder.path)
         if result.get("steps", job.options.steps) >= job.options.steps:
-            saved.verify()
+            for name in job.method.files(saved) + [MDP] * (saved.mdp is not None):
+                saved.state(name)
             return result | {"run": str(folder.path)}
     except NewerFormatError:
         raise

@@ -1,5 +1,6 @@
 """Feature sums, computed once: the demonstrations', and those of every policy that was evaluated."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -21,7 +22,7 @@ class CachedDemonstrations:
     lengths: np.ndarray | None
     returns: np.ndarray | None
     pairs: np.ndarray | None
-    """Their own (better, worse) rows. None means that the order of the rows ranks them, worst first."""
+    """Their own (better, worse) rows. 0.1.0 wrote None for a table of features, which it ranked by order."""
     ranking: str
     """Where those came from, in words."""
     worst: int
@@ -47,6 +48,11 @@ class Measured:
     like_for_like: np.ndarray | None = None
     learned_return: float | None = None
     """Under a reward that has no posterior."""
+
+    @property
+    def label(self) -> str:
+        """The name, with a mark that tells this behaviour from others that have had it."""
+        return f"{self.name}@{digest_values(np.asarray(self.features).tolist())[:6]}"
 
 
 class FeatureCache:
@@ -74,15 +80,19 @@ class FeatureCache:
         return replace(Measured(**load_state(path)), name=name)
 
     def remember(self, policies: list[Measured]) -> None:
-        """Let preferences refer to these by name. A name means the policy that was last evaluated under it."""
-        folder = self._named_folder()
+        """Let preferences refer to these by name. What was measured under the same name before is kept too."""
+        latest = {policy.name: policy.label for _, policy in self.remembered()}
         for policy in policies:
-            state: State = {"name": policy.name, "features": policy.features, "length_mean": policy.length_mean}
-            save_state(folder / f"{digest_values(policy.name)[:16]}.safetensors", state)
+            if latest.get(policy.name) != policy.label:
+                state: State = {"name": policy.name, "features": policy.features, "length_mean": policy.length_mean}
+                save_state(self.named / f"{digest_values(policy.name)[:16]}-{time.time_ns()}.safetensors", state)
 
-    def remembered(self) -> list[Measured]:
-        found = (Measured(**load_state(path)) for path in self._named_folder().glob("*.safetensors"))
-        return sorted(found, key=lambda policy: policy.name)
+    def remembered(self) -> list[tuple[int, Measured]]:
+        """By name, and then by when each was first measured, in nanoseconds."""
+        paths = self.named.glob("*.safetensors")
+        found = ((int(path.stem.partition("-")[2] or 0), Measured(**load_state(path))) for path in paths)
+        return sorted(found, key=lambda each: (each[1].name, each[0]))
 
-    def _named_folder(self) -> Path:
+    @property
+    def named(self) -> Path:
         return self.folder / "named" / str(self.digest())[:16]

@@ -4,6 +4,7 @@ import json
 import subprocess
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,9 @@ from typing import Any
 import filelock
 import yaml
 
-from rlx import __version__
 from rlx.core.errors import FolderBusy, InputError, reading
 from rlx.core.protocols import Metrics
+from rlx.core.version import __version__
 from rlx.store.files import FORMAT_VERSION, check_format, read_json, write_json, write_text
 
 PACKAGES = ("numpy", "scipy", "torch", "gymnasium", "mujoco", "ale-py", "stable-baselines3", "hydra-core", "wandb")
@@ -34,7 +35,10 @@ class StageFolder:
         manifest = read_json(path)
         with reading(path, "Is this a folder that rlx made?"):
             check_format(manifest["format_version"], self.path)
-            return {key: manifest[key] for key in ("stage", "settings", "inputs")}
+            required = {key: manifest[key] for key in ("stage", "settings", "inputs")}
+        if "ranking" not in required["settings"] and (ranked := (self.result() or {}).get("ranking")):
+            required["settings"]["ranking"] = "order" if "their order" in ranked else "return"  # 0.1.0 had no key
+        return required | {"plugins": manifest.get("plugins", []), "started": manifest.get("started", "")}
 
     def result(self) -> dict[str, Any] | None:
         path = self.path / "result.json"
@@ -103,7 +107,6 @@ def _provenance() -> dict[str, Any]:
             command = ["git", "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
             commit = subprocess.run(command, cwd=source, capture_output=True, text=True, check=True).stdout.strip()
         else:
-            commit = json.loads(metadata.distribution("rlx").read_text("direct_url.json") or "{}")["vcs_info"][
-                "commit_id"
-            ]
-    return {"versions": versions, "commit": commit}
+            origin = json.loads(metadata.distribution("rlx").read_text("direct_url.json") or "{}")
+            commit = origin["vcs_info"]["commit_id"]
+    return {"versions": versions, "commit": commit, "started": datetime.now(UTC).isoformat()}

@@ -17,9 +17,9 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_atari_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecEnvWrapper, VecFrameStack
 
+from rlx.config.job import compose
 from rlx.core.protocols import Reward
-from rlx.stages.job import compose
-from rlx.stages.saved_run import SavedRun
+from rlx.methods.base.run import Run
 
 gym.register_envs(ale_py)
 
@@ -39,7 +39,7 @@ class PerStepReward(VecEnvWrapper):
 
 
 def main(run: str, steps: str, threads: str, device: str) -> None:
-    saved = SavedRun(Path(run), int(threads), device)
+    saved = Run(Path(run), int(threads), device)
     reward, sizes = saved.reward("mean", saved.posterior()), compose("train", ["algo=rl", "env=breakout"]).rl
     torch.set_num_threads(int(threads))
     # A process for each game pays only where there are cores to run them.

@@ -9,7 +9,8 @@ import pytest
 import yaml
 from conftest import refusal, result, rows_of, run, start
 
-from rlx.stages.job import compose, options_of
+from rlx.config.files import options_of
+from rlx.config.job import compose
 
 QUICK = ("algo=bc", "env=cartpole", "steps=50")
 

@@ -8,22 +8,22 @@ import torch
 from conftest import data, result, rows_of, task_of
 from scipy import stats
 
+from rlx.config.job import compose
 from rlx.core.episodes import Transitions
-from rlx.data.load import BUNDLED
-from rlx.methods.adversarial import discriminator_loss
+from rlx.data.sources import BUNDLED
+from rlx.methods.adversarial.learner import discriminator_loss
 from rlx.methods.airl import AirlDiscriminator
 from rlx.methods.gail import GailDiscriminator
 from rlx.nets.actor import Actor
 from rlx.nets.adam import Adam
 from rlx.rl.ppo import PpoOptimizer
 from rlx.rl.sac import SacOptimizer
-from rlx.stages.job import compose
 
 CORRIDOR = ("env=gym", "env.id=toy_envs:Corridor-v0")
 
 
 def settings_of(algo, **changes):
-    return replace(compose("train", [f"algo={algo}"]).algo, **changes)
+    return replace(compose("train", [f"algo={algo}"]).method.settings, **changes)
 
 
 def random_steps(count=50):

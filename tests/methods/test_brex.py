@@ -11,13 +11,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlx
+from rlx.config.job import compose
 from rlx.core.episodes import Episodes, offsets_of
 from rlx.data.feature_sums import FeatureWatcher, feature_sums
-from rlx.data.load import BUNDLED, load_demonstrations
-from rlx.methods.ensemble import Ensemble
-from rlx.methods.snippets import draw_snippet_pairs
+from rlx.data.load import load_demonstrations
+from rlx.data.sources import BUNDLED
+from rlx.methods.ranking.snippets import draw_snippet_pairs
 from rlx.nets.encoder import Encoder
-from rlx.stages.job import compose
+from rlx.nets.ensemble import Ensemble
 from rlx.store.tensors import load_state
 
 FEATURES = "name,x,y,z\nbad,1,0,0\nfair,2,1,0\ngood,3,3,0\n"
@@ -130,7 +131,7 @@ def test_feature_sums_are_discounted_sums(lengths, gamma):
     np.testing.assert_allclose(feature_sums(phi, episodes, gamma), expected)
     for number, frame in zip(episodes.episode_of(np.arange(len(frames))), frames, strict=True):
         watcher(np.array([number]), frame[None], None, None)
-    np.testing.assert_allclose(watcher.expectation(), np.mean(expected, axis=0))
+    np.testing.assert_allclose(watcher.measured()["features"], np.mean(expected, axis=0))
 
 
 def phi(obs):

@@ -13,13 +13,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import rlx
+from rlx.config.job import compose
 from rlx.core.episodes import Transitions
 from rlx.envs.rollouts import NoopPolicy
 from rlx.evaluation.epic import epic_distance
 from rlx.methods.airl import AirlDiscriminator
 from rlx.methods.drex import rank_by_noise
-from rlx.methods.losses import sparsity_loss
-from rlx.stages.job import compose
+from rlx.nets.parts import sparsity_loss
 
 SLIDE = ("env=gym", "env.id=toy_envs:Slide-v0")
 SHORT = ("steps=8192", "rl.rollout=32", "rl.gamma=0.5", "rl.lr=0.01", "algo.clone_steps=100")
@@ -87,7 +87,10 @@ def test_drex_beats_a_demonstrator_that_has_no_ranking():
 
 
 def test_less_noise_is_ranked_above_more():
-    task, settings = task_of(*SLIDE), replace(compose("train", ["algo=drex"]).algo, noise_levels=4, noise_gap=0.5)
+    task, settings = (
+        task_of(*SLIDE),
+        replace(compose("train", ["algo=drex"]).method.settings, noise_levels=4, noise_gap=0.5),
+    )
     episodes, pairs = rank_by_noise(NoopPolicy(task.action_space), task, settings, seed=0)
     moved = (episodes.actions != 0).reshape(4, -1).mean(axis=1)
     np.testing.assert_allclose(moved, [0, 0.25, 0.5, 0.75], atol=0.2)
@@ -106,7 +109,7 @@ def test_trex_pays_for_lasting_only_if_better_episodes_last_longer(lengths, sign
 
 @torch.no_grad()
 def test_airls_reward_is_the_mean_of_its_past_and_survives_saving():
-    task, settings = task_of("env=pendulum"), compose("train", ["algo=airl"]).algo
+    task, settings = task_of("env=pendulum"), compose("train", ["algo=airl"]).method.settings
     airl, obs, actions = AirlDiscriminator(task, settings, 0.9), np.float32([[1, 0, 2]]), np.float32([[0.5]])
     expected = []
     for step, level in ((1024, 1.0), (2048, np.nan), (4096, -3.0)):

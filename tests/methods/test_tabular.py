@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize, special
 
+from rlx.config.job import compose
 from rlx.envs.planning import Planner, greedy
 from rlx.envs.worlds import random_mdp
-from rlx.stages.job import compose
 
 
 @cache

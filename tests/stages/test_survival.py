@@ -13,7 +13,7 @@ from conftest import TESTS, refusal, result, rows_of, run, start
 import rlx
 from rlx.store.tensors import load_state
 
-OFTEN = "import rlx.stages.session as session; session.CHECKPOINT_SECONDS = 0.03"
+OFTEN = "import rlx.stages.loop as session; session.CHECKPOINT_SECONDS = 0.03"
 JOBS = {
     "airl": "train algo=airl env=halfcheetah steps=14000 rl.rollout=16",
     "gail": "train algo=gail env=cartpole steps=12000 rl.rollout=16",

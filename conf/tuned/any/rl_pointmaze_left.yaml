@@ -1,0 +1,3 @@
+# @package _global_
+algo:
+  novelty: 10.0

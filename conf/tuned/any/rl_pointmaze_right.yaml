@@ -1,0 +1,3 @@
+# @package _global_
+defaults:
+  - rl_pointmaze_left

@@ -1,0 +1,65 @@
+"""The true returns that `rlx train` reports. They are measured beside training, and never steer it."""
+
+from dataclasses import replace
+from typing import Any
+
+from rlx.core.episodes import Demonstrations
+from rlx.core.protocols import Metrics, Policy
+from rlx.core.seeding import derive_seed
+from rlx.data.feature_sums import ReturnWatcher
+from rlx.envs.rollouts import RandomPolicy, Scores, roll_out
+from rlx.envs.task import Task
+from rlx.methods.base.rewards import SavedReward
+
+CURVE_EPISODES, FINAL_EPISODES = 5, 20
+CURVE_GAME_STEPS = 4500
+"""Five minutes of an Atari game. A stalled one would otherwise cost more than the training between two points."""
+
+
+class Scorer:
+    def __init__(self, task: Task, reward: SavedReward | None, seed: int) -> None:
+        self.task, self.reward, self.seed = task, reward, seed
+
+    def _roll_out(self, policy: Policy, task: Task, episodes: int, seed: int) -> tuple[Scores, Metrics]:
+        """The scores, and the mean learned return if there is a reward."""
+        watchers = [ReturnWatcher(self.reward.function(task))] if self.reward else []
+        return roll_out(policy, task, episodes, seed, watchers=watchers), watchers[0].measured() if watchers else {}
+
+    def curve_point(self, policy: Policy, step: int) -> Metrics:
+        task = (
+            replace(self.task, horizon=min(self.task.horizon, CURVE_GAME_STEPS)) if self.task.can_stall else self.task
+        )
+        scores, learned = self._roll_out(policy, task, CURVE_EPISODES, derive_seed(self.seed, "curve", step))
+        point = {"return": scores.returns.mean(), "length": scores.lengths.mean()} | learned
+        return {f"eval_{name}": value for name, value in point.items()}
+
+    def final(self, policy: Policy, demonstrations: Demonstrations | None, same_env: bool) -> dict[str, Any]:
+        """The score is 0 for random actions and 1 for the demonstrations: these, or a reward's in the `same_env`."""
+        if not self.task.rewarded:
+            return {}
+        scores, learned = self._roll_out(policy, self.task, FINAL_EPISODES, derive_seed(self.seed, "final"))
+        returned = scores.returns.mean()
+        result = {
+            "return_mean": returned,
+            "return_std": scores.returns.std(),
+            "episodes": len(scores.returns),
+        } | learned
+        if demonstrations:
+            result |= _scale_of(demonstrations, self.task)
+        elif self.reward and same_env and not self.task.mdp:  # a model's demonstrations have discounted returns
+            result |= self.reward.scale()
+        if "demo_return" not in result:
+            return result
+        random = RandomPolicy(self.task.action_space)
+        floor = roll_out(random, self.task, FINAL_EPISODES, derive_seed(0, "random")).returns.mean()
+        span = result["demo_return"] - floor
+        return result | ({"random_return": floor, "normalized_score": (returned - floor) / span} if span else {})
+
+
+def _scale_of(demonstrations: Demonstrations, task: Task) -> Metrics:
+    episodes, returns = demonstrations.episodes, demonstrations.returns
+    # A recording that stops in mid-episode says little about the demonstrator's return.
+    whole = episodes.terminated | (episodes.lengths >= task.horizon)
+    counted = whole if whole.any() else slice(None)
+    scale = {"demo_length": episodes.lengths[counted].mean()}
+    return scale if returns is None else scale | {"demo_return": returns[counted].mean()}

@@ -1,0 +1,1 @@
+"""What every method is, what it is handed, and what it leaves."""

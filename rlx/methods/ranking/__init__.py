@@ -1,0 +1,1 @@
+"""What Bayesian REX, T-REX and D-REX share."""

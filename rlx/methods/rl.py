@@ -1,0 +1,65 @@
+"""Plain reinforcement learning, on the environment's own reward or on one that another run has learned."""
+
+from dataclasses import asdict
+
+from rlx.core.episodes import Demonstrations
+from rlx.core.errors import InputError
+from rlx.core.plugins import register
+from rlx.core.protocols import Learner
+from rlx.core.settings import within
+from rlx.data.sources import Sources
+from rlx.envs.settings import Env
+from rlx.methods.base.method import MethodSettings
+from rlx.methods.base.policy import PolicyMethod, check_optimizer, new_actor, new_optimizer
+from rlx.methods.base.setup import Setup
+from rlx.store.folders import StageFolder
+
+
+class RlSettings(MethodSettings):
+    novelty: float = within(0)
+    any_dynamics: bool = False
+    clone_steps: int = within(0)
+
+
+@register("method")
+class Rl(PolicyMethod):
+    Settings = RlSettings
+
+    def keys(self, env: Env | None, sources: Sources) -> list[str]:
+        if sources.reward:
+            return ["env", "seed", "init", "rl", "reward", "reward_estimate", "posterior", "preferences"]
+        return [*super().keys(env, sources), "rl", "reward"]
+
+    def yardstick(self, setup: Setup) -> Demonstrations | None:
+        """It learns nothing from demonstrations, but they still give its score a scale."""
+        replayed = setup.task.keeps_replays and not setup.sources.demos  # too slow to load for that alone
+        return None if setup.reward or replayed or not setup.demonstrations_file else setup.demonstrations
+
+    def check_inputs(self, setup: Setup) -> None:
+        check_optimizer(setup)
+        self.yardstick(setup)
+        if not (reward := setup.reward):
+            if not setup.task.rewarded:
+                raise InputError("this MDP has no true_weights, so algo=rl has no reward to optimise.")
+            return
+        reward.check_fits(setup.task)
+        own, other = (asdict(env) | {"horizon": None, "terminates": None} for env in (reward.run.env, setup.env) if env)
+        edited = reward.run.inputs.get("env", setup.task.source) != setup.task.source
+        if (edited or own != other) and not (reward.transfers or self.settings.any_dynamics):
+            raise InputError(
+                f"{reward.run.path} has a reward that reads actions, which does not carry over to other dynamics. "
+                "Train it with algo.state_only=true, or add algo.any_dynamics=true here to try it anyway."
+            )
+
+    def learner(self, setup: Setup) -> Learner:
+        from rlx.rl.cloning import warm_start
+        from rlx.rl.reinforcement import ReinforcementLearner
+
+        saved, settings = setup.reward, self.settings
+        reward = saved.function(setup.task) if saved else None
+        examples = saved.run.examples() if saved and settings.clone_steps and not setup.start else None
+        actor = new_actor(setup, setup.rl, examples)
+        optimizer = new_optimizer(setup, actor, by_life=True)
+        if examples and not StageFolder(setup.folder).checkpoint.exists():
+            warm_start(actor, examples, settings.clone_steps, setup.seed)
+        return ReinforcementLearner(optimizer, setup.seed, not (setup.start or examples), reward, settings.novelty)
