@@ -32,12 +32,22 @@ def working_observation_space(native: spaces.Space) -> spaces.Space:
         return spaces.Discrete(int(native.n))
     if is_image(native):
         return spaces.Box(0, 255, convert_observations(native, native.sample()[None]).shape[1:], np.uint8)
-    if not native.is_np_flattenable:
-        raise InputError(f"observations from {native} have no fixed size. Wrap the environment so that they do.")
+    _check_numbers(native, "observation")
     flat = spaces.flatten_space(native)
     assert isinstance(flat, spaces.Box)
     with np.errstate(over="ignore"):
         return spaces.Box(flat.low.astype(np.float32), flat.high.astype(np.float32))
+
+
+def _check_numbers(space: spaces.Space, name: str) -> None:
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            _check_numbers(part, f"{name}[{key!r}]")
+    elif not isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        raise InputError(
+            f"the environment's {name} is from a {type(space).__name__} space, not a fixed number of numbers. "
+            "Wrap the environment so that it is encoded or left out, as by gymnasium's FilterObservation."
+        )
 
 
 def convert_observations(native: spaces.Space, batch: Any) -> np.ndarray:
@@ -73,13 +83,18 @@ def working_action_space(native: spaces.Space) -> spaces.Space:
     if isinstance(native, spaces.MultiBinary):
         return spaces.MultiDiscrete(np.full(native.shape, 2).ravel())
     if isinstance(native, spaces.Box):
-        return spaces.Box(native.low.ravel().astype(np.float32), native.high.ravel().astype(np.float32))
+        with np.errstate(over="ignore"):
+            return spaces.Box(native.low.ravel().astype(np.float32), native.high.ravel().astype(np.float32))
     raise InputError(f"actions from {native} are not supported. Use Box, Discrete, MultiDiscrete or MultiBinary.")
 
 
 def native_actions(native: spaces.Space, actions: np.ndarray) -> np.ndarray:
     """Turn a batch of working actions into the environment's own."""
     shaped = actions.reshape(len(actions), *shape_of(native)) + getattr(native, "start", 0)
+    if isinstance(native, spaces.Box) and native.dtype != np.float32:
+        # The working bounds are the nearest float32 values, which may lie just outside.
+        exact = shaped.astype(np.float64)
+        shaped = (exact if np.issubdtype(native.dtype, np.floating) else exact.round()).clip(native.low, native.high)
     return shaped.astype(native.dtype, copy=False)
 
 
