@@ -21,6 +21,7 @@ from rlx.store.tensors import load_state, save_state
 NATURE_CNN = ((32, 8, 4), (64, 4, 2), (64, 3, 1))
 NATURE_FEATURES = 512
 MOTION_GAIN = 8
+HIGHEST_LOG_STD = 2.0
 
 
 @dataclass(frozen=True)
@@ -32,13 +33,44 @@ class Architecture:
     """Continuous actions pass through tanh, as SAC's do, instead of being clipped."""
     greedy: bool = False
     """The policy never draws its actions, like DQN's."""
-    input_limit: float | None = None
+    epsilon: float = 0.0
+    """The share of a greedy policy's drawn actions that are uniformly random."""
+    noise: str = "constant"
+    """What sets the Gaussian's SD: "constant", "state" (SAC's layer), "gsde", or "lost" if it was not saved."""
+    lowest_log_std: float = -20.0
+    input_limit: float | Sequence[float] | None = None
     output_limit: float | None = None
     """The two limits are clippings that other libraries' policies rely on."""
+    parts: Sequence[Sequence[int]] = ()
+    """For `PartsTrunk`, where another library's policy does not read images as rlx does."""
 
     def __post_init__(self) -> None:
         if self.activation not in networks.ACTIVATIONS:
             raise ValueError(f"its activation {self.activation} is not one of {', '.join(networks.ACTIVATIONS)}")
+
+
+def nature_cnn(shape: Sequence[int], features: int) -> nn.Sequential:
+    layers, size = networks.convolutions(shape, NATURE_CNN, "ReLU")
+    return nn.Sequential(*layers, nn.Linear(size, features), nn.ReLU())
+
+
+class PartsTrunk(nn.Module):
+    """Reorders a vector and cuts it into parts, each given as (features, *shape). One with features is an image."""
+
+    order: Tensor
+
+    def __init__(self, parts: Sequence[Sequence[int]]) -> None:
+        super().__init__()
+        self.sizes = [math.prod(shape) for _, *shape in parts]
+        self.register_buffer("order", torch.arange(sum(self.sizes)))
+        self.readers = nn.ModuleList(
+            nn.Sequential(nn.Unflatten(1, tuple(shape)), nature_cnn(shape, features)) if features else nn.Identity()
+            for features, *shape in parts
+        )
+
+    def forward(self, values: Tensor) -> Tensor:
+        parts = values[:, self.order].split(self.sizes, dim=1)
+        return torch.cat([read(part) for read, part in zip(self.readers, parts, strict=True)], dim=1)
 
 
 class Actor(nn.Module):
@@ -49,6 +81,8 @@ class Actor(nn.Module):
 
     centre: Tensor
     radius: Tensor
+    trunk: nn.Module
+    noise: nn.Linear | None
     in_bfloat16 = False
     """Whether the convolutions compute in that type. The weights stay in single precision."""
 
@@ -57,13 +91,13 @@ class Actor(nn.Module):
     ) -> None:
         super().__init__()
         self.observation_space, self.action_space, self.design = observation_space, action_space, design
-        self.inputs = networks.Inputs(observation_space)
-        self.inputs.limit = design.input_limit
+        self.inputs = networks.Inputs(spaces.flatten_space(observation_space) if design.parts else observation_space)
         self.trunk, self.feature_size = nn.Sequential(), self.inputs.shape[0]
-        if self.inputs.pixels:
-            layers, size = networks.convolutions(self.inputs.shape, NATURE_CNN, "ReLU")
-            self.trunk = nn.Sequential(*layers, nn.Linear(size, design.image_features), nn.ReLU())
-            self.feature_size = design.image_features
+        if design.parts:
+            self.trunk = PartsTrunk(design.parts)
+            self.feature_size = sum(features or shape[0] for features, *shape in design.parts)
+        elif self.inputs.pixels:
+            self.trunk, self.feature_size = nature_cnn(self.inputs.shape, design.image_features), design.image_features
         self.choices = [] if isinstance(action_space, spaces.Box) else choice_counts(action_space)
         if isinstance(action_space, spaces.Box):
             self.log_std = nn.Parameter(torch.full(action_space.shape, float(log_std)))
@@ -74,6 +108,8 @@ class Actor(nn.Module):
         outputs = sum(self.choices) or len(self.log_std)
         self.head = networks.mlp([self.feature_size, *design.hidden, outputs], design.activation)
         self._distribution = make_proba_distribution(action_space)
+        self.noise = None
+        self.redesign()
 
     @classmethod
     def untrained(cls, task: Task, hidden: Sequence[int], activation: str, log_std: float) -> Actor:
@@ -98,24 +134,44 @@ class Actor(nn.Module):
 
     @property
     def weighted_layers(self) -> list[nn.Linear | nn.Conv2d]:
-        return [layer for layer in self.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
+        """From the observation to the most likely action."""
+        layers = [*self.trunk.modules(), *self.head]
+        return [layer for layer in layers if isinstance(layer, nn.Linear | nn.Conv2d)]
 
     def redesign(self, **changes: Any) -> None:
-        """Change parts of the architecture that have no weights."""
-        self.design = replace(self.design, **changes)
-        self.inputs.limit = self.design.input_limit
+        """Change parts of the architecture that leave `weighted_layers` as they are."""
+        self.design = design = replace(self.design, **changes)
+        last = self.weighted_layers[-1].weight
+        self.inputs.limit = None if design.input_limit is None else last.new_tensor(design.input_limit)
+        if design.noise not in ("state", "gsde"):
+            self.noise = None
+        elif self.noise is None:
+            self.noise = nn.Linear(last.shape[1], len(last)).to(last.device)
 
     def make_trainable(self, log_std: float) -> None:
-        """Let another library's policy explore, and drop the clippings that an exported zip could not keep."""
-        if self.design.greedy and not self.choices:
+        """Explore with constant noise, and drop the clippings that an exported zip could not keep."""
+        if (self.design.greedy or self.design.noise != "constant") and not self.choices:
             nn.init.constant_(self.log_std, log_std)
-        self.redesign(greedy=False, input_limit=None, output_limit=None)
+        self.redesign(greedy=False, epsilon=0.0, noise="constant", input_limit=None, output_limit=None)
 
     def features(self, obs: Tensor) -> Tensor:
         if self.in_bfloat16:
             with torch.autocast(obs.device.type, torch.bfloat16):
                 return self.trunk(self.inputs(obs)).float()
-        return self.trunk.forward(self.inputs.forward(obs))
+        return self.trunk.forward(self.inputs.forward(obs.flatten(1) if self.design.parts else obs))
+
+    def log_std_at(self, hidden: Tensor) -> Tensor:
+        """The Gaussian's log SD, given what the last layer reads."""
+        if self.design.noise == "lost":
+            raise InputError(
+                "rlx 0.1.0 saved this SAC policy without its noise, so its actions cannot be drawn. "
+                "Leave sample out, or continue its run with more steps."
+            )
+        if self.noise is None:
+            return self.log_std
+        if self.design.noise == "gsde":
+            return 0.5 * self.noise(hidden.square()).log()
+        return self.noise(hidden).clamp(self.design.lowest_log_std, HIGHEST_LOG_STD)
 
     def log_prob_and_entropy(self, features: Tensor, raw_actions: Tensor) -> tuple[Tensor, Tensor]:
         outputs = self.head(features)
@@ -137,20 +193,24 @@ class Actor(nn.Module):
 
     def raw_actions(self, obs: np.ndarray, rng: np.random.Generator, sample: bool) -> np.ndarray:
         # This runs once per simulator step, where walking the modules, or their hooks, would cost as much as the sums.
-        layers = [*self.head]
+        last: Any
+        *body, last = self.head
+        explores, sample = sample and self.design.epsilon, sample and not self.design.greedy
         with torch.inference_mode():
-            values = self.features(torch.as_tensor(obs, device=layers[0].weight.device))
-            for layer in layers:
-                values = layer.forward(values)
-        outputs = values.cpu().numpy()
+            hidden = self.features(torch.as_tensor(obs, device=last.weight.device))
+            for layer in body:
+                hidden = layer.forward(hidden)
+            outputs = last.forward(hidden).cpu().numpy()
+            log_std = self.log_std_at(hidden).numpy(force=True) if sample and not self.choices else 0
         if self.design.output_limit:
             outputs = outputs.clip(-self.design.output_limit, self.design.output_limit)
-        sample = sample and not self.design.greedy
         if not self.choices:
             if sample:
-                outputs += np.exp(self.log_std.numpy(force=True)) * rng.standard_normal(outputs.shape, np.float32)
+                outputs += np.exp(log_std) * rng.standard_normal(outputs.shape, np.float32)
             return outputs
         logits = outputs + rng.gumbel(size=outputs.shape) if sample else outputs
+        if explores:
+            logits = np.where(rng.random((len(logits), 1)) < self.design.epsilon, rng.random(logits.shape), logits)
         if isinstance(self.action_space, spaces.Discrete):
             return logits.argmax(axis=1)
         return np.stack([part.argmax(axis=1) for part in np.split(logits, np.cumsum(self.choices)[:-1], axis=1)], 1)
@@ -187,4 +247,7 @@ class Actor(nn.Module):
                 rebuild(state["observations"]), rebuild(state["actions"]), Architecture(**state["architecture"])
             )
             networks.load_weights(actor, state["weights"])
+        # In a file from 0.1.0, a squashed policy whose constant noise never moved is SAC's.
+        if "noise" not in state["architecture"] and actor.design.squash and len(actor.log_std.unique()) == 1:
+            actor.redesign(noise="lost")
         return actor

@@ -11,7 +11,10 @@ from torch import Tensor, nn
 from rlx.core.episodes import Episodes
 from rlx.envs.spaces import choice_counts, is_image, shape_of
 
-ACTIVATIONS = ("Tanh", "ReLU", "LeakyReLU", "ELU", "GELU", "SiLU")
+ACTIVATIONS = (
+    *("Tanh", "ReLU", "LeakyReLU", "ELU", "GELU", "SiLU", "SELU", "CELU", "Mish", "ReLU6"),
+    *("Sigmoid", "Softplus", "Softsign", "Hardtanh", "Hardswish", "Identity"),
+)
 
 SPREAD_FLOOR = 0.05
 """Added to each input's SD, so that one that the data hold still does not blow up when a policy moves it."""
@@ -61,6 +64,7 @@ class Inputs(nn.Module):
     mean: Tensor
     scale: Tensor
     pixel_scale: Tensor
+    limit: Tensor | None
 
     def __init__(self, space: spaces.Space, mask: Sequence[Sequence[int]] | None = None) -> None:
         super().__init__()
@@ -68,7 +72,7 @@ class Inputs(nn.Module):
         self.choices = [] if isinstance(space, spaces.Box) else choice_counts(space)
         self.shape = (sum(self.choices),) if self.choices else shape_of(space)
         self.is_vector = not self.pixels and not self.choices
-        self.limit: float | None = None
+        self.register_buffer("limit", None, persistent=False)
         if self.is_vector:
             self.register_buffer("mean", torch.zeros(self.shape))
             self.register_buffer("scale", torch.ones(self.shape))
@@ -79,8 +83,8 @@ class Inputs(nn.Module):
                 self.pixel_scale[top : bottom + 1, left : right + 1] = 0
 
     def standardize(self, mean: np.ndarray, spread: np.ndarray) -> None:
-        self.mean.copy_(torch.as_tensor(mean))
-        self.scale.copy_(torch.as_tensor(1 / spread))
+        self.mean.copy_(to_tensor(mean))
+        self.scale.copy_(to_tensor(1 / spread))
 
     def fit(self, episodes: Episodes, rows: np.ndarray) -> None:
         """Standardise vectors by the observations at `rows`, or by a random sample if they are very many."""
@@ -106,6 +110,12 @@ def action_inputs(space: spaces.Space) -> Inputs:
     if isinstance(space, spaces.Box):
         inputs.standardize(*centre_and_radius(space))
     return inputs
+
+
+def to_tensor(array: np.ndarray | Tensor, device: torch.device | None = None) -> Tensor:
+    """In single precision before it moves, since Apple's GPUs have no other."""
+    tensor = torch.as_tensor(array)
+    return (tensor.float() if tensor.dtype == torch.float64 else tensor).to(device)
 
 
 def device_of(network: nn.Module) -> torch.device:

@@ -15,9 +15,11 @@ from rlx.core.settings import Optimizer
 from rlx.envs.simulator import Simulator
 from rlx.envs.task import Task
 from rlx.nets.actor import Actor
-from rlx.nets.networks import load_weights
+from rlx.nets.networks import load_weights, to_tensor
 
 EPISODES_BEFORE_GROWTH = 50
+WHOLE_EPISODES_FROM = 0.6
+"""The share of the learning rate's schedule by which training episodes have grown to the task's horizon."""
 PIXEL_BATCH = (128, 4096)
 """On the CPU, and on a GPU."""
 
@@ -39,6 +41,8 @@ class Rollout:
 class PolicyOptimizer:
     policy: nn.Module
     """Every network that the optimiser trains."""
+    always_reaches_horizon = False
+    """Otherwise a task that cannot terminate, and so has no late falls to unlearn, may keep the shorter episodes."""
 
     def __init__(self, task: Task, actor: Actor, settings: Optimizer, seed: int, device: torch.device) -> None:
         self.task, self.actor, self.settings, self.device = task, actor, settings, device
@@ -49,8 +53,12 @@ class PolicyOptimizer:
 
     def _episode_limit(self) -> int:
         """Short episodes get a clumsy policy out of dead ends, and long ones teach a skilled policy not to fall."""
-        grown = self.step // (self.settings.envs * EPISODES_BEFORE_GROWTH)
-        return min(self.task.horizon, max(self.settings.restart_every or self.task.horizon, grown))
+        horizon, settings = self.task.horizon, self.settings
+        limits = [settings.restart_every or horizon, self.step // (settings.envs * EPISODES_BEFORE_GROWTH)]
+        if self.task.terminates or self.always_reaches_horizon:
+            # This follows the schedule, not the budget, so a continued run is the longer run.
+            limits.append(int(horizon * self.step / (WHOLE_EPISODES_FROM * settings.decay_steps)))
+        return min(horizon, max(limits))
 
     def explore(self, obs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self.actor.raw_actions(obs, rng, sample=True)
@@ -104,7 +112,7 @@ class PolicyOptimizer:
         raise NotImplementedError
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=self.device)
+        return to_tensor(array, self.device)
 
     def state(self) -> State:
         return {"step": self.step, "weights": self.policy.state_dict(), "simulator": self.simulator.state()}

@@ -22,7 +22,7 @@ from rlx.nets.actor import Actor
 from rlx.nets.adam import Adam
 from rlx.rl.optimizer import PolicyOptimizer, Relabel, Rollout
 
-LOG_STD_RANGE = (-5.0, 2.0)
+LOWEST_LOG_STD = -5.0
 LOGGED = ("actor_loss", "critic_loss", "ent_coef")
 
 
@@ -32,11 +32,11 @@ class Explorer(nn.Module):
     def __init__(self, actor: Actor, settings: Sac) -> None:
         super().__init__()
         self.actor = actor
-        outputs, width = actor.weighted_layers[-1].weight.shape
-        self.log_std = nn.Linear(width, outputs)
-        nn.init.zeros_(self.log_std.weight)
-        nn.init.constant_(self.log_std.bias, settings.log_std)
-        self.distribution = SquashedDiagGaussianDistribution(outputs)
+        actor.redesign(squash=True, noise="state", lowest_log_std=LOWEST_LOG_STD)
+        assert actor.noise is not None
+        nn.init.zeros_(actor.noise.weight)
+        nn.init.constant_(actor.noise.bias, settings.log_std)
+        self.distribution = SquashedDiagGaussianDistribution(len(actor.log_std))
 
     def forward(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         """The Gaussian's mean and log SD, before squashing."""
@@ -44,7 +44,7 @@ class Explorer(nn.Module):
         *body, last = self.actor.head
         for layer in body:
             hidden = layer(hidden)
-        return last(hidden), self.log_std(hidden).clamp(*LOG_STD_RANGE)
+        return last(hidden), self.actor.log_std_at(hidden)
 
     def action_log_prob(self, obs: Tensor) -> tuple[Tensor, Tensor]:
         return self.distribution.log_prob_from_params(*self(obs))
@@ -83,10 +83,10 @@ class SacOptimizer(PolicyOptimizer):
 
     settings: Sac
     policy: Networks
+    always_reaches_horizon = True
 
     def __init__(self, task: Task, actor: Actor, settings: Sac, seed: int, device: torch.device) -> None:
         super().__init__(task, actor, settings, seed, device)
-        actor.redesign(squash=True)
         self.policy = Networks(actor, settings).to(device)
         self.replay: dict[str, np.ndarray] = {}
         self.relabel: Relabel | None = None
@@ -145,7 +145,7 @@ class SacOptimizer(PolicyOptimizer):
         rewards = (self.relabel(batch) if self.relabel else self.replay["rewards"][rows]) + self.tail * batch.terminated
         obs, actions, next_obs, terminated = map(self.tensor, vars(batch).values())
         return ReplayBufferSamples(
-            obs, self._unit(actions), next_obs, terminated.float()[:, None], self.tensor(rewards).float()[:, None]
+            obs, self._unit(actions), next_obs, terminated.float()[:, None], self.tensor(rewards)[:, None]
         )
 
     def update(self, rollout: Rollout, rewards: np.ndarray | Relabel, absorbing_reward: float = 0.0) -> Metrics:
@@ -168,7 +168,11 @@ class SacOptimizer(PolicyOptimizer):
         return super().state() | {"replay": replay, "adams": {name: adam.state() for name, adam in self.adams.items()}}
 
     def restore(self, state: State) -> None:
-        super().restore(state)
+        # rlx 0.1.0 kept the noise's layer outside the actor.
+        weights = {
+            name.replace("explorer.log_std.", "explorer.actor.noise."): w for name, w in state["weights"].items()
+        }
+        super().restore(state | {"weights": weights})
         for name, column in state["replay"].items():
             self.replay[name] = np.zeros((self.settings.capacity, *column.shape[1:]), column.dtype)
             self.replay[name][: len(column)] = column

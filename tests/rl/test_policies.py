@@ -114,3 +114,14 @@ def test_gail_has_no_reward_to_load():
     result("train", "algo=gail", "env=cartpole", "steps=1", "run=gail")
     with pytest.raises(Exception, match="holds no reward"):
         rlx.load_reward("gail")
+
+
+def test_training_goes_on_from_a_zip_that_reads_images_in_its_own_way():
+    words, env = noise("image", "discrete")
+    model = sb3.A2C("MlpPolicy", env, seed=0, policy_kwargs={"net_arch": [4]})
+    model.save("flat.zip")
+    still = "rl.envs=2", "rl.rollout=4", "rl.lr=1e-12", "rl.final_lr=0"
+    result("train", "algo=rl", *words, "init=flat.zip", "steps=8", *still, "run=on")
+    policy, images = rlx.load_policy("on"), [env.reset(seed=seed)[0] for seed in range(20)]
+    assert [policy(each) for each in images] == model.predict(np.array(images), deterministic=True)[0].tolist()
+    assert "cannot write back" in refusal("export", "run=on")

@@ -1,0 +1,93 @@
+"""SAC's noise, and how training episodes grow."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from conftest import task_of
+
+from rlx.core.errors import InputError
+from rlx.core.settings import Sac
+from rlx.nets.actor import Actor
+from rlx.nets.networks import to_tensor
+from rlx.rl.optimizer import PolicyOptimizer
+from rlx.rl.sac import SacOptimizer
+from rlx.store.tensors import load_state, save_state
+
+SETTINGS = Sac(
+    **{"name": "sac", "envs": 4, "rollout": 16, "restart_every": 20, "decay_steps": 100_000, "warm_up": 0},
+    **{"updates_per_step": 0.2, "capacity": 1000, "batch": 16, "lr": 0.01, "final_lr": 0.01, "gamma": 0.9},
+    **{"tau": 0.02, "entropy": 0.05, "hidden": [8], "activation": "ReLU", "log_std": -0.5},
+)
+
+
+def optimizer_for(task, kind=SacOptimizer, **changes):
+    torch.manual_seed(0)
+    actor = Actor.untrained(task, SETTINGS.hidden, SETTINGS.activation, SETTINGS.log_std)
+    return kind(task, actor, replace(SETTINGS, **changes), 0, torch.device("cpu"))
+
+
+@pytest.fixture
+def trained():
+    optimizer = optimizer_for(task_of("env=pendulum"))
+    optimizer.update(*optimizer.collect(np.random.default_rng(0)))
+    return optimizer, optimizer.experience().obs
+
+
+def test_a_saved_sac_policy_draws_with_the_noise_that_it_explored_with(trained):
+    optimizer, obs = trained
+    optimizer.actor.save(Path("policy.safetensors"))
+    drawn = Actor.load(Path("policy.safetensors")).raw_actions(obs, np.random.default_rng(1), sample=True)
+    np.testing.assert_allclose(drawn, optimizer.explore(obs, np.random.default_rng(1)), atol=1e-6)
+    assert optimizer.policy.explorer(torch.as_tensor(obs))[1].std() > 0.01
+
+
+def test_a_sac_policy_from_0_1_0_keeps_its_actions_and_invents_no_noise(trained):
+    (optimizer, obs), path, rng = trained, Path("policy.safetensors"), np.random.default_rng(0)
+    optimizer.actor.save(path)
+    state = load_state(path)
+    keys = "hidden", "activation", "image_features", "squash", "greedy", "input_limit", "output_limit"
+    state["architecture"] = {key: state["architecture"][key] for key in keys}
+    state["weights"] = {name: array for name, array in state["weights"].items() if not name.startswith("noise")}
+    save_state(path, state)
+    np.testing.assert_array_equal(Actor.load(path).act(obs, rng, False), optimizer.actor.act(obs, rng, False))
+    with pytest.raises(InputError, match="without its noise"):
+        Actor.load(path).act(obs, rng, True)
+
+
+def test_a_sac_checkpoint_from_0_1_0_restores_its_noise(trained):
+    optimizer, _ = trained
+    state = optimizer.state()
+    state["weights"] = {name.replace("actor.noise", "log_std"): each for name, each in state["weights"].items()}
+    save_state(Path("checkpoint"), state)
+    resumed = optimizer_for(optimizer.task)
+    resumed.restore(load_state(Path("checkpoint")))
+    assert torch.equal(resumed.actor.noise.weight, optimizer.actor.noise.weight)
+
+
+@pytest.mark.parametrize(("kind", "terminates"), [(SacOptimizer, False), (PolicyOptimizer, True)])
+def test_training_reaches_the_end_of_an_episode_within_the_schedule(kind, terminates):
+    task = replace(task_of("env=pendulum"), horizon=60, terminates=terminates)
+    optimizer, rng, left = optimizer_for(task, kind, decay_steps=1000), np.random.default_rng(0), []
+    while optimizer.step < 1000:
+        left.append(optimizer.collect(rng)[0].steps_left.min())
+    assert min(left[:2]) >= 40 and min(left) == 0
+
+
+@pytest.mark.parametrize(
+    ("env", "envs", "restart_every", "decay_steps"),
+    [("halfcheetah", 32, 100, 800_000), ("pendulum", 64, 50, 300_000), ("walker2d", 32, 300, 2_800_000)],
+)
+def test_the_presets_that_ppo_was_tuned_on_grow_by_a_step_in_fifty(env, envs, restart_every, decay_steps):
+    task = task_of(f"env={env}")
+    optimizer = optimizer_for(task, PolicyOptimizer, envs=envs, restart_every=restart_every, decay_steps=decay_steps)
+    for optimizer.step in range(0, 3_000_000, 1024):
+        assert optimizer._episode_limit() == min(task.horizon, max(restart_every, optimizer.step // (50 * envs)))
+
+
+def test_nothing_in_double_precision_is_sent_to_a_device(trained):
+    optimizer, _ = trained
+    assert optimizer.tensor(np.zeros(2)).dtype == torch.float32
+    assert to_tensor(np.zeros(2, np.uint8)).dtype == torch.uint8
