@@ -21,7 +21,7 @@ from rlx.envs.mdp import TabularMdp
 from rlx.envs.planning import Planner, greedy
 from rlx.envs.tabular import tabular_task
 from rlx.envs.worlds import random_mdp
-from rlx.methods.airl import AirlDiscriminator
+from rlx.methods.airl import Airl
 from rlx.nets.adam import Adam
 
 STATES, ACTIONS, HORIZON = 16, 4, 20
@@ -46,9 +46,11 @@ def learn_g(mdp: TabularMdp, state_only: bool) -> np.ndarray:
     settings = replace(
         compose("train", ["algo=airl"]).method.settings, hidden=[], temperature=1.0, state_only=state_only
     )
-    discriminator = AirlDiscriminator(tabular_task("random_mdp", mdp, HORIZON), settings, mdp.gamma)
+    airl = Airl(settings)
+    airl.build(tabular_task(replace(DEFAULT_WORLD, horizon=HORIZON), mdp), mdp.gamma)
+    discriminator = airl.discriminator
     if not state_only:
-        discriminator.g = _TableOfPairs()
+        airl.g = discriminator.g = _TableOfPairs()
     planner, (states, actions) = Planner(mdp), np.divmod(np.arange(STATES * ACTIONS), ACTIONS)
     batch = discriminator.encode(Transitions(states, actions, states, np.zeros(len(states), bool)))
     # h is linear in the one-hot next state, so its distribution in that place gives the expectation of h(s').
@@ -65,11 +67,11 @@ def learn_g(mdp: TabularMdp, state_only: bool) -> np.ndarray:
     for _ in range(ROUNDS):
         log_pi, policy = soft_policy(f)
         for _ in range(UPDATES):
-            logits = discriminator(batch, log_pi)
+            logits = airl.logit(batch, log_pi)
             adam.minimize(-(expert * logsigmoid(logits) + policy * logsigmoid(-logits)).sum())
         # The paper's reward is f - log pi, and soft value iteration supplies the second term itself.
-        f = discriminator.f(batch).detach().numpy().astype(float).reshape(STATES, ACTIONS)
-    return discriminator.learned_reward(states, actions, states).reshape(STATES, ACTIONS).astype(float)
+        f = airl.f(batch).detach().numpy().astype(float).reshape(STATES, ACTIONS)
+    return airl.learned_reward(states, actions, states).reshape(STATES, ACTIONS).astype(float)
 
 
 class _TableOfPairs(torch.nn.Module):

@@ -14,11 +14,11 @@ import torch
 from harness import ENVIRONMENT, ROOT, fresh_folder, print_table, report_target, run_rlx, steps_per_second
 
 from rlx.config.job import compose
-from rlx.envs.atari import practice_task
 from rlx.envs.settings import make_task
+from rlx.methods.base.method import method_of
 from rlx.methods.base.run import Run
 from rlx.nets.actor import Actor
-from rlx.nets.networks import use_torch
+from rlx.nets.compute import Compute
 from rlx.rl.ppo import PpoOptimizer
 from rlx.rl.reinforcement import ReinforcementLearner
 
@@ -30,10 +30,11 @@ STEPS = 80_000 if DEVICE == "cuda" else 16_000
 def own_rates(run: Path, words: list[str]) -> tuple[float, float]:
     """Of training and of the emulator alone. Like the peer's, they leave out the first rollout and evaluations."""
     job, saved = compose("train", ["algo=rl", "env=breakout", *words]), Run(run, THREADS, DEVICE)
-    task = practice_task(make_task(job.env, THREADS), THREADS, by_life=True, replayable=DEVICE == "cpu")
-    device = use_torch(DEVICE, THREADS, pixels=True)
+    task = make_task(job.env, THREADS).for_training(by_life=True, replayable=DEVICE == "cpu")
+    device = Compute(THREADS, DEVICE).start(task)
     optimizer = PpoOptimizer(task, Actor.untrained(task, [], "ReLU", 0), job.rl, 0, device)
-    learner = ReinforcementLearner(optimizer, 0, False, saved.reward("mean", saved.posterior()), 0)
+    reward = method_of(saved).reward(saved, "mean", saved.only_posterior()).function(task)
+    learner = ReinforcementLearner(optimizer, 0, False, reward, 0)
     learner.advance()
     before, started = learner.step, time.monotonic()
     while learner.step - before < STEPS:

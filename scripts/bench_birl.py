@@ -12,7 +12,7 @@ from harness import fresh_folder, print_table, report_target, run_parts, run_rlx
 from problems import sample
 
 from rlx.config.job import compose
-from rlx.data.record import tabular_demonstrations
+from rlx.data.record import record
 from rlx.envs.mdp import TabularMdp
 from rlx.envs.settings import make_task
 from rlx.inference.boltzmann import BoltzmannLikelihood, count_choices
@@ -54,15 +54,18 @@ def speed() -> list[bool]:
     for world in WORLDS:
         settings = replace(job.env, seed=world)
         task = make_task(settings, threads=1)
-        episodes = tabular_demonstrations(task, settings, ranked=False, seed=world).episodes
+        demonstrator, count = task.demonstrator(ranked=False)
+        episodes = record([demonstrator], task, count, world, sample=True).episodes
         counts = count_choices(task.mdp, episodes.observations, episodes.actions)
         started = time.perf_counter()
         weights = sample(
-            Model(Sphere(settings.features), BoltzmannLikelihood(task.mdp, counts, job.algo.beta))
+            Model(Sphere(settings.features), BoltzmannLikelihood(task.mdp, counts, job.method.settings.beta))
         ).weights()
         seconds = time.perf_counter() - started
         own = diagnose(weights).ess_min / seconds
-        plain = max(baseline(task.mdp, counts, job.algo.beta, weights[0, 0], step) for step in BASELINE_STEPS)
+        plain = max(
+            baseline(task.mdp, counts, job.method.settings.beta, weights[0, 0], step) for step in BASELINE_STEPS
+        )
         rows.append((world, f"{own:,.0f}", f"{plain:,.0f}", f"{own / plain:,.0f}"))
         ratios.append(own / plain)
     print_table(["world", "rlx ESS/s", "single chain, best of three step sizes", "ratio"], rows)

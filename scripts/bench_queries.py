@@ -11,6 +11,7 @@ from harness import print_table, report_target
 from problems import grid
 from scipy.special import log_expit, softmax
 
+from rlx.config.job import compose
 from rlx.data.feature_sums import feature_sums
 from rlx.data.record import record
 from rlx.envs.planning import Planner
@@ -22,12 +23,13 @@ WORLDS, EPISODES, LENGTH, BETA = 100, 50, 20, 1.0
 PARTICLES, DRAWS = 20_000, 300
 QUESTIONS = {"chosen": 40, "random": 160}
 LEVELS = (0.5, 0.25, 0.1)
+WORLD = compose("train", ["env=gridworld", f"env.horizon={LENGTH}"]).env
 
 
 def losses(seed: int, strategy: str) -> tuple[np.ndarray, float]:
     """The policy loss of the posterior mean after each answer, and the share of answers that were wrong."""
     mdp, rng = grid(seed=seed), np.random.default_rng(seed)
-    task, planner, truth = tabular_task("gridworld", mdp, LENGTH), Planner(mdp), mdp.features @ mdp.true_weights
+    task, planner, truth = tabular_task(WORLD, mdp), Planner(mdp), mdp.features @ mdp.true_weights
     episodes = record([RandomPolicy(task.action_space)], task, EPISODES, seed, sample=True).episodes
     sums = feature_sums(mdp.features.__getitem__, episodes, mdp.gamma)
     weights = rng.standard_normal((PARTICLES, sums.shape[1]))

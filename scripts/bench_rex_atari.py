@@ -9,10 +9,12 @@ from pathlib import Path
 import numpy as np
 from harness import fresh_folder, print_table, report_target, run_rlx, run_side_by_side, test_data
 
+import rlx
 from rlx.data.feature_sums import feature_sums
 from rlx.data.load import load_demonstrations
 from rlx.data.preferences import ranked_pairs
 from rlx.methods.base.run import Run
+from rlx.nets.compute import Compute
 
 DEFAULT = (
     "breakout:all",
@@ -46,9 +48,9 @@ def main() -> None:
     results = [run_rlx(*commands[0]), *run_side_by_side(commands[1:])]
     for (env, pretrain, seed), trained in zip(choices, results, strict=True):
         run_rlx("mcmc", f"run={trained['run']}")
-        saved = Run(Path(trained["run"]), threads=2)
+        saved = Run(Path(trained["run"]), Compute(threads=2))
         held_out = load_demonstrations(test_data(f"own/{saved.task.name}_test.jsonl"), saved.task, threads=2)
-        returns = feature_sums(saved.phi(), held_out.episodes, 1.0) @ saved.posterior().mean
+        returns = feature_sums(saved.ensemble.features, held_out.episodes, 1.0) @ rlx.load_posterior(saved.path).mean
         pairs, lengths = ranked_pairs(held_out.returns), held_out.episodes.lengths
         shares = [share_ordered(scores, pairs) for scores in (returns, lengths, returns / lengths)]
         costs = f"{trained['seconds']:.0f}", f"{trained['peak_mb']:.0f}"

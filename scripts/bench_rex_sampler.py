@@ -47,7 +47,14 @@ def speed() -> list[bool]:
             subprocess.run([*command, *options], check=True)
             with np.load(folder / "nuts.npz") as draws:
                 peer.append(least_ess(draws["weights"], features) / draws["seconds"])
-        whole = run_rlx("mcmc", "algo=brex", f"features={path}", "algo.worst_nonnegative=true", f"run={folder / game}")
+        whole = run_rlx(
+            "mcmc",
+            "algo=brex",
+            f"features={path}",
+            "ranking=order",
+            "algo.worst_nonnegative=true",
+            f"run={folder / game}",
+        )
         policies = run_rlx("evaluate", f"run={folder / game}")["policies"]
         found = np.array([[row[key] for row in policies] for key in ("mean", "lower_bound")])
         error = np.abs((found - [expected["mean"], expected["quantile_05"]]) / expected["sd"]).max()

@@ -71,6 +71,13 @@ def task_of(*words):
     return make_task(compose("train", words).env, threads=1)
 
 
+def built(algo, gamma=0.9, **changes):
+    """An adversarial method with its networks for Pendulum."""
+    method = compose("train", [f"algo={algo}", *(f"algo.{key}={value}" for key, value in changes.items())]).method
+    method.build(task_of("env=pendulum"), gamma)
+    return method
+
+
 def rows_of(folder):
     return [json.loads(line) for line in Path(folder, "metrics.jsonl").read_text().splitlines()]
 

@@ -1,7 +1,7 @@
 name: ppo
 envs: 16
 rollout: 128 # steps of each environment per update
-restart_every: null # cut training episodes this short, or at 1/50 of the steps that each environment has taken
+restart_every: null # cut the first training episodes this short; they then grow
 epochs: 6
 batch: 256
 lr: 1.0e-3

@@ -1,7 +1,7 @@
 name: sac
 envs: 4
 rollout: 16 # steps of each environment between rounds of updates
-restart_every: 200 # cut training episodes this short, or at 1/50 of the steps that each environment has taken
+restart_every: 200 # cut the first training episodes this short; they then grow
 updates_per_step: 0.5
 warm_up: 1000 # steps before the first update
 capacity: 200000 # of the replay buffer

@@ -109,7 +109,7 @@ class Discriminator(nn.Module):
         return torch.stack([member.forward(*inputs) for member in members]).mean(dim=0).cpu().numpy()
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=networks.device_of(self))
+        return networks.to_tensor(array, networks.device_of(self))
 
     def restore(self, state: State) -> None:
         networks.load_weights(self, state)

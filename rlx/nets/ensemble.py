@@ -21,7 +21,7 @@ class Ensemble(nn.Module):
 
     @torch.inference_mode()
     def features(self, obs: np.ndarray) -> np.ndarray:
-        tensor = torch.as_tensor(obs, device=networks.device_of(self))
+        tensor = networks.to_tensor(obs, networks.device_of(self))
         return torch.cat([member(tensor) for member in self.members], dim=1).cpu().numpy()
 
     def save(self, path: Path) -> None:

@@ -1,14 +1,13 @@
 """Fitting a policy to demonstrated actions, by maximum likelihood."""
 
 import numpy as np
-import torch
 
 from rlx.core.episodes import Episodes
 from rlx.core.protocols import Metrics, State
 from rlx.core.seeding import stream
 from rlx.nets.actor import Actor
 from rlx.nets.adam import Adam
-from rlx.nets.networks import device_of, load_weights
+from rlx.nets.networks import device_of, load_weights, to_tensor
 from rlx.rl.settings import Cloning
 
 UPDATES_PER_ROUND = 25
@@ -31,8 +30,8 @@ class CloningLearner:
         rng, device = stream(self.seed, "round", self.step), device_of(self.actor)
         for _ in range(UPDATES_PER_ROUND):
             rows = rng.choice(self.rows, self.settings.batch)
-            obs = torch.as_tensor(self.episodes.observations[rows], device=device)
-            loss = -self.actor.log_prob(obs, torch.as_tensor(self.episodes.actions[rows], device=device)).mean()
+            obs = to_tensor(self.episodes.observations[rows], device)
+            loss = -self.actor.log_prob(obs, to_tensor(self.episodes.actions[rows], device)).mean()
             self.adam.minimize(loss)
         self.step += UPDATES_PER_ROUND
         return {"bc/loss": loss.item()}

@@ -17,6 +17,8 @@ def run(job: Job) -> dict[str, Any]:
     if job.options.out and out.exists():
         raise InputError(f"{out} already exists, and rlx does not overwrite it. Choose another out=, or remove it.")
     actor = load_actor(saved.policy_file(), saved.task)
+    if actor.design.network:
+        raise InputError(f"Stable-Baselines3 has no form for the network {actor.design.network}. Use rlx.load_policy.")
     from rlx.rl.sb3_export import export_sb3
 
     export_sb3(actor, saved.task, out)

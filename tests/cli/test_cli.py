@@ -43,7 +43,7 @@ QUICK = ("algo=bc", "env=cartpole", "steps=50")
         ("train algo=gail env=cartpole rl=sac", "Use rl=ppo"),
         ("train algo=gail env=breakout rl=sac", "Use rl=ppo"),
         ("train algo=birl env=cartpole", "Use algo=brex"),
-        ("train algo=brex env=cartpole", "same return"),
+        ("train algo=brex env=cartpole demo_episodes=1", "only one episode"),
         ("train algo=gail env=gym", "needs env.id"),
         ("train algo=gail env=gym env.id=Nowhere-v0", "cannot be made"),
         ("train algo=gail env=gym env.id=MountainCar-v0", "Give demos=PATH"),
@@ -91,7 +91,7 @@ def test_run_folder_and_the_next_command():
 
 
 def test_names_leave_out_what_does_not_change_training():
-    trained = result("train", *QUICK, "algo.lr=0.001", "rl.lr=0.5", "delta=0.2", "device=cpu", "seed=3")
+    trained = result("train", *QUICK, "algo.lr=0.001", "delta=0.2", "device=cpu", "seed=3")
     assert trained["run"] == "outputs/cartpole/bc/default/seed_3"
     assert trained == json.loads(Path(trained["run"], "result.json").read_text())
 

@@ -8,7 +8,6 @@ from toy_envs import SPACES
 
 from rlx.data.record import record
 from rlx.envs import spaces
-from rlx.envs.atari import practice_task
 from rlx.envs.rollouts import RandomPolicy, roll_out
 from rlx.envs.simulator import Simulator
 from rlx.envs.transfer import ant_spec
@@ -127,7 +126,7 @@ def test_the_written_true_reward_follows_the_simulators(env):
 
 
 def test_practice_serves_the_ball_and_counts_each_life():
-    simulator, lost = Simulator(practice_task(task_of("env=breakout"), 1, by_life=True, replayable=True), 1, 0), 0
+    simulator, lost = Simulator(task_of("env=breakout").for_training(by_life=True, replayable=True), 1, 0), 0
     for _ in range(1000):
         outcome = simulator.step(np.array([0]))
         lost += simulator.lost_life[0]
@@ -138,7 +137,7 @@ def test_practice_serves_the_ball_and_counts_each_life():
 
 @pytest.mark.parametrize("game", ["breakout", "spaceinvaders"])
 def test_practice_is_restored_across_games_that_were_not_seeded(game):
-    task = practice_task(task_of(f"env={game}"), 1, by_life=True, replayable=True)
+    task = task_of(f"env={game}").for_training(by_life=True, replayable=True)
     original, restored = Simulator(task, 2, 0), Simulator(task, 2, 0)
     original.limits[0] = 90
     actions = np.random.default_rng(0).integers(task.action_space.n, size=(1400, 2))

@@ -5,25 +5,19 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-from conftest import data, result, rows_of, task_of
+from conftest import built, data, result, rows_of, task_of
 from scipy import stats
 
 from rlx.config.job import compose
 from rlx.core.episodes import Transitions
 from rlx.data.sources import BUNDLED
 from rlx.methods.adversarial.learner import discriminator_loss
-from rlx.methods.airl import AirlDiscriminator
-from rlx.methods.gail import GailDiscriminator
 from rlx.nets.actor import Actor
 from rlx.nets.adam import Adam
 from rlx.rl.ppo import PpoOptimizer
 from rlx.rl.sac import SacOptimizer
 
 CORRIDOR = ("env=gym", "env.id=toy_envs:Corridor-v0")
-
-
-def settings_of(algo, **changes):
-    return replace(compose("train", [f"algo={algo}"]).method.settings, **changes)
 
 
 def random_steps(count=50):
@@ -35,7 +29,8 @@ def random_steps(count=50):
 def test_discriminator_approaches_the_density_ratio():
     torch.manual_seed(0)
     rng, expert, policy = np.random.default_rng(0), stats.norm(0.5, 0.5), stats.norm(-0.3, 0.8)
-    discriminator = GailDiscriminator(task_of("env=pendulum"), settings_of("gail"))
+    gail = built("gail")
+    discriminator = gail.discriminator
 
     def batch(actions):
         obs = np.zeros((len(actions), 3), np.float32)
@@ -45,40 +40,39 @@ def test_discriminator_approaches_the_density_ratio():
     for step in range(900):
         adam.param_groups[0]["lr"] = 1e-2 * (1 - step / 900)
         actions = np.append(expert.rvs(512, rng), policy.rvs(512, rng))
-        adam.minimize(discriminator_loss(discriminator, batch(actions), torch.zeros(()), 0)[0])
+        adam.minimize(discriminator_loss(gail, batch(actions), torch.zeros(()), 0)[0])
     points = np.linspace(-1, 1.4, 25)
-    found = discriminator(batch(points), torch.zeros(())).sigmoid().detach().numpy()
+    found = gail.logit(batch(points), torch.zeros(())).sigmoid().detach().numpy()
     np.testing.assert_allclose(found, expert.pdf(points) / (expert.pdf(points) + policy.pdf(points)), atol=0.03)
 
 
 @torch.no_grad()
 def test_airl_logit_is_f_minus_log_pi():
-    settings = settings_of("airl", temperature=1.0, reward="logit")
-    airl, steps = AirlDiscriminator(task_of("env=pendulum"), settings, gamma=0.9), random_steps()
-    batch, pi = airl.encode(steps), torch.linspace(0.05, 3, len(steps))
+    airl, steps = built("airl", temperature=1.0, reward="logit"), random_steps()
+    batch, pi = airl.discriminator.encode(steps), torch.linspace(0.05, 3, len(steps))
     f = (
         airl.g(batch.obs, batch.actions)
         - airl.h(batch.obs)
         + torch.where(batch.terminated, 0, 0.9 * airl.h(batch.next_obs))
     )
     d = f.exp() / (f.exp() + pi)
-    torch.testing.assert_close(airl(batch, pi.log()).sigmoid(), d)
-    torch.testing.assert_close(airl.reward(batch, pi.log(), 0), d.log() - (1 - d).log())
-    torch.testing.assert_close(airl.reward(batch, pi.log(), 0), f - pi.log())
+    torch.testing.assert_close(airl.logit(batch, pi.log()).sigmoid(), d)
+    torch.testing.assert_close(airl.policy_reward(batch, pi.log(), 0), d.log() - (1 - d).log())
+    torch.testing.assert_close(airl.policy_reward(batch, pi.log(), 0), f - pi.log())
 
 
 @torch.no_grad()
 @pytest.mark.parametrize("name", ["logit", "softplus", "log_d"])
 def test_gail_rewards_are_the_named_formulas(name):
-    gail = GailDiscriminator(task_of("env=pendulum"), settings_of("gail", reward=name))
-    batch, zero = gail.encode(random_steps()), torch.zeros(())
-    d = gail(batch, zero).sigmoid()
+    gail = built("gail", reward=name)
+    batch, zero = gail.discriminator.encode(random_steps()), torch.zeros(())
+    d = gail.logit(batch, zero).sigmoid()
     expected = {"logit": d.log() - (1 - d).log(), "softplus": -(1 - d).log(), "log_d": d.log()}[name]
-    torch.testing.assert_close(gail.reward(batch, zero, 0), expected)
+    torch.testing.assert_close(gail.policy_reward(batch, zero, 0), expected)
 
 
 def test_state_only_g_ignores_the_action():
-    airl, steps = AirlDiscriminator(task_of("env=pendulum"), settings_of("airl", state_only=True), 0.9), random_steps()
+    airl, steps = built("airl", state_only=True), random_steps()
     rewards = [airl.learned_reward(steps.obs, actions, steps.next_obs) for actions in (steps.actions, -steps.actions)]
     np.testing.assert_array_equal(*rewards)
     assert rewards[0].std() > 0

@@ -22,7 +22,7 @@ from rlx.nets.ensemble import Ensemble
 from rlx.store.tensors import load_state
 
 FEATURES = "name,x,y,z\nbad,1,0,0\nfair,2,1,0\ngood,3,3,0\n"
-OWN = ("algo=brex", "features=f.csv", "run=mine", "algo.beta=5", "mcmc.ess=2000")
+OWN = ("algo=brex", "features=f.csv", "ranking=order", "run=mine", "algo.beta=5", "mcmc.ess=2000")
 
 
 def weights_of(sampled):
@@ -35,7 +35,7 @@ def test_own_features_need_no_torch_and_meet_the_stopping_rule():
     check = (
         "import atexit, sys; atexit.register(lambda: print({'torch', 'gymnasium'} & set(sys.modules), file=sys.stderr))"
     )
-    out, err = start("mcmc", "algo=brex", "features=f.csv", "json=true", prelude=check).communicate()
+    out, err = start("mcmc", "algo=brex", "features=f.csv", "ranking=order", "json=true", prelude=check).communicate()
     sampled = json.loads(out)
     assert err.strip() == "set()"
     assert sampled["ess_min"] >= 10_000 and sampled["rhat_max"] < 1.01 and "order" in sampled["evidence"]

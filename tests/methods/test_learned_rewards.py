@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conftest import refusal, result, rows_of, task_of
+from conftest import built, refusal, result, rows_of, task_of
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -17,7 +17,6 @@ from rlx.config.job import compose
 from rlx.core.episodes import Transitions
 from rlx.envs.rollouts import NoopPolicy
 from rlx.evaluation.epic import epic_distance
-from rlx.methods.airl import AirlDiscriminator
 from rlx.methods.drex import rank_by_noise
 from rlx.nets.parts import sparsity_loss
 
@@ -98,27 +97,35 @@ def test_less_noise_is_ranked_above_more():
 
 
 @pytest.mark.parametrize(("lengths", "sign"), [(range(5, 40, 5), 1), (range(35, 0, -5), -1)])
-def test_trex_pays_for_lasting_only_if_better_episodes_last_longer(lengths, sign):
+def test_trex_rewards_lasting_only_if_better_episodes_last_longer(lengths, sign):
     obs = np.concatenate([np.arange(length) / 40 for length in lengths])[:, None]
     ends = np.isin(np.arange(len(obs)), np.cumsum(lengths) - 1)
     np.savez("walks.npz", observations=obs, actions=ends.astype(int), terminals=ends)
-    result("train", "algo=trex", "env=gym", "env.id=toy_envs:Corridor-v0", "demos=walks.npz", "steps=64", "run=trex")
+    result(
+        "train",
+        "algo=trex",
+        "env=gym",
+        "env.id=toy_envs:Corridor-v0",
+        "demos=walks.npz",
+        "ranking=order",
+        "steps=64",
+        "run=trex",
+    )
     reward = rlx.load_reward("trex")
     assert np.mean([sign * reward(each, 0, each) >= -1e-6 for each in np.float32(obs)]) > 0.97
 
 
 @torch.no_grad()
 def test_airls_reward_is_the_mean_of_its_past_and_survives_saving():
-    task, settings = task_of("env=pendulum"), compose("train", ["algo=airl"]).method.settings
-    airl, obs, actions = AirlDiscriminator(task, settings, 0.9), np.float32([[1, 0, 2]]), np.float32([[0.5]])
+    airl, obs, actions = built("airl"), np.float32([[1, 0, 2]]), np.float32([[0.5]])
     expected = []
-    for step, level in ((1024, 1.0), (2048, np.nan), (4096, -3.0)):
+    for step, offset in ((1024, 1.0), (2048, np.nan), (4096, -3.0)):
         for parameter in airl.g.parameters():
             parameter.normal_()
-        expected.append(airl.g(*airl.encode_step(obs, actions)).item() + level)
-        airl.end_round(step, level)
-    loaded = AirlDiscriminator(task, settings, 0.9)
-    loaded.restore({name: value.numpy() for name, value in airl.state_dict().items()})
+        expected.append(airl.g(*airl.discriminator.encode_step(obs, actions)).item() + offset)
+        airl.end_round(step, offset)
+    loaded = built("airl")
+    loaded.restore({name: value.numpy() for name, value in airl.discriminator.state_dict().items()})
     assert loaded.learned_reward(obs, actions, obs)[0] == pytest.approx(np.nanmean(expected), rel=1e-5)
 
 

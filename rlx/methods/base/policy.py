@@ -68,7 +68,7 @@ def new_actor(
     if start:
         start.make_trainable(design.log_std)
         return start.to(device)
-    actor = Actor.untrained(setup.task, design.hidden, design.activation, design.log_std)
+    actor = Actor.untrained(setup.task, design.hidden, design.activation, design.log_std, design.network)
     if episodes:
         actor.inputs.fit(episodes, episodes.rows() if rows is None else rows)
     return actor.to(device)

@@ -16,7 +16,7 @@ from rlx.methods.ranking import losses, snippets
 from rlx.methods.ranking.settings import Pretrain
 from rlx.nets.adam import Adam
 from rlx.nets.encoder import Encoder
-from rlx.nets.networks import device_of, load_weights, seed_torch
+from rlx.nets.networks import device_of, load_weights, seed_torch, to_tensor
 from rlx.nets.parts import sparsity_loss
 
 UPDATES_PER_ROUND = 4
@@ -177,7 +177,7 @@ class PretrainingLearner:
         return self.encoder(self._tensor(self.episodes.observations[rows]))
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=device_of(self.encoder))
+        return to_tensor(array, device_of(self.encoder))
 
     def state(self) -> State:
         return {"step": self.step, "weights": self.networks.state_dict(), "adam": self.adam.state()}
