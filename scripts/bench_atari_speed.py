@@ -29,7 +29,7 @@ STEPS = 80_000 if DEVICE == "cuda" else 16_000
 
 def own_rates(run: Path, words: list[str]) -> tuple[float, float]:
     """Of training and of the emulator alone. Like the peer's, they leave out the first rollout and evaluations."""
-    job, saved = compose("train", ["algo=rl", "env=breakout", *words]), Run(run, THREADS, DEVICE)
+    job, saved = compose("train", ["algo=rl", "env=breakout", *words]), Run(run, Compute(THREADS, DEVICE))
     task = make_task(job.env, THREADS).for_training(by_life=True, replayable=DEVICE == "cpu")
     device = Compute(THREADS, DEVICE).start(task)
     optimizer = PpoOptimizer(task, Actor.untrained(task, [], "ReLU", 0), job.rl, 0, device)

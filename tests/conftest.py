@@ -58,10 +58,10 @@ def refusal(*words):
     return message
 
 
-def start(*words, prelude="", **options):
+def start(*words, prelude="", paths=(), **options):
     """The command line as a real process. `prelude` is Python to run first."""
     command = [sys.executable, "-c", f"{prelude}\nfrom rlx.cli import main\nmain()", *map(str, words)]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(TESTS), *PATHS])} | options.pop("env", {})
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(TESTS), *paths, *PATHS])} | options.pop("env", {})
     return subprocess.Popen(
         command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
     )

@@ -20,7 +20,8 @@ POSTERIOR, PREFERENCES = "posterior.npz", "preferences.csv"
 class RunFolder:
     def __init__(self, path: Path, retrain: str | None = None) -> None:
         """`retrain` is the command that would make or repair the run, for errors to quote."""
-        self.path, self.retrain = path, retrain or self.command("train")
+        self.path = path
+        self.retrain = retrain or self.command("train")
         manifest, result = StageFolder(path).manifest(), StageFolder(path).result()
         if manifest is None or manifest["stage"] != "train":
             raise InputError(f"{path} is not a run folder." + (f" Make it with: {retrain}" if retrain else ""))

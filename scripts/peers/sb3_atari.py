@@ -19,7 +19,9 @@ from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv,
 
 from rlx.config.job import compose
 from rlx.core.protocols import Reward
+from rlx.methods.base.method import method_of
 from rlx.methods.base.run import Run
+from rlx.nets.compute import Compute
 
 gym.register_envs(ale_py)
 
@@ -39,8 +41,9 @@ class PerStepReward(VecEnvWrapper):
 
 
 def main(run: str, steps: str, threads: str, device: str) -> None:
-    saved = Run(Path(run), int(threads), device)
-    reward, sizes = saved.reward("mean", saved.posterior()), compose("train", ["algo=rl", "env=breakout"]).rl
+    saved = Run(Path(run), Compute(int(threads), device))
+    reward = method_of(saved).reward(saved, "mean", saved.only_posterior()).function(saved.task)
+    sizes = compose("train", ["algo=rl", "env=breakout"]).rl
     torch.set_num_threads(int(threads))
     # A process for each game pays only where there are cores to run them.
     vector = {"vec_env_cls": SubprocVecEnv, "vec_env_kwargs": {"start_method": "fork"}}

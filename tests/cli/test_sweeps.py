@@ -115,6 +115,7 @@ def test_wandb_gets_each_stage_with_its_config_metrics_and_exit_status():
     first, resumed = wandb_records(folder)
     stages = {"train": resumed, "mcmc": wandb_records(posterior.parent)[0], "evaluate": wandb_records(evaluation)[0]}
     assert parts(first, "run")[0]["run_id"] == parts(resumed, "run")[0]["run_id"]
+    assert "allow" in json.dumps(parts(resumed, "run")[0]).lower()
     for stage, records in stages.items():
         described = parts(records, "run")[0]
         assert (described["job_type"], described["run_group"]) == (
