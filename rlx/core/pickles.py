@@ -6,12 +6,12 @@ Not even NumPy's own classes are handed out: a forged dtype can make an array tr
 import pickle
 from collections import OrderedDict
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
 from rlx.core.errors import InputError, reading
-from rlx.core.limits import check_file
+from rlx.core.limits import check_file, within_memory
 
 
 class Inert:
@@ -40,6 +40,13 @@ class _Array(Inert):
             raise ValueError("it holds an array of objects where numbers should be")
         raw = data.encode("latin-1") if isinstance(data, str) else data
         return np.frombuffer(raw, kind.numbers()).reshape(shape, order="F" if fortran else "C")
+
+
+def unwrapped(value: Any) -> Any:
+    """What a pickled array of objects holds: a list, or the one object that `numpy.savez` wrapped."""
+    if not isinstance(value, _Array) or value.state[-3].numbers() is not None:
+        return value
+    return value.state[-1] if value.state[-4] else value.state[-1][0]
 
 
 def _from_buffer(data: bytes, kind: _Dtype, shape: tuple[int, ...], order: str = "C") -> _Array:
@@ -80,7 +87,11 @@ class _Unpickler(pickle.Unpickler):
 def load_pickle(path: Path, inert: tuple[str, ...] = ()) -> Any:
     """Plain values, with arrays that `np.asarray` opens. Classes from the `inert` modules become `Inert`."""
     check_file(path)
-    with reading(path), path.open("rb") as file:
-        unpickler = _Unpickler(file, encoding="latin-1")
-        unpickler.path, unpickler.inert = path, inert
-        return unpickler.load()
+    with reading(path), within_memory(path), path.open("rb") as file:
+        return unpickle(path, file, inert)
+
+
+def unpickle(path: Path, file: IO[bytes], inert: tuple[str, ...] = ()) -> Any:
+    unpickler = _Unpickler(file, encoding="latin-1")
+    unpickler.path, unpickler.inert = path, inert
+    return unpickler.load()
