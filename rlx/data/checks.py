@@ -1,13 +1,17 @@
 """From a file's raw steps to demonstrations that fit the task, or to an error that says why they do not."""
 
 import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete, Space
+from gymnasium.spaces import Box, Dict, Discrete, Space, Tuple
 
 from rlx.core.episodes import Demonstrations, Episodes
 from rlx.core.errors import InputError
+from rlx.data import parts
+from rlx.data.endings import Ending, settle
+from rlx.data.plausible import check_unaltered, forbidden_moves
 from rlx.data.raw import Raw
 from rlx.envs import spaces
 from rlx.envs.task import Task
@@ -27,31 +31,81 @@ FAR = 3
 """Actions this many half-ranges from the centre are in other units, not merely unclipped."""
 
 
+@dataclass(frozen=True)
+class Loaded(Demonstrations):
+    """Demonstrations from a file. Read without a task, they leave open what only a task can settle."""
+
+    unknown_endings: tuple[int, ...] = ()
+    """The episodes that are not `terminated`, and may yet have been."""
+    converted: bool = True
+
+
+def count_endings(demonstrations: Demonstrations) -> dict[str, int]:
+    """How many episodes ended each way. Only without a task can any be unknown."""
+    count, terminated = len(demonstrations.episodes), int(demonstrations.episodes.terminated.sum())
+    unknown = sum(each < count for each in demonstrations.unknown_endings) if isinstance(demonstrations, Loaded) else 0
+    return {"terminated": terminated, "truncated": count - terminated - unknown, "unknown_endings": unknown}
+
+
+def ask_for_endings(source: object, count: int, task: Task | None) -> InputError:
+    other = f"{task.name} cannot tell. Give" if task else "there is no task to ask. Give env=, or"
+    return InputError(
+        f"{source} does not say how {count:,} of its episodes ended, and {other} endings=terminated if the task "
+        "ended them (a fall, a goal), or endings=truncated if time or the recording did. If they differ, add "
+        "'terminated' to the file, true on the steps that ended the task."
+    )
+
+
 class Checker:
     def __init__(self, path: Path, raw: Raw) -> None:
         self.path, self.raw = path, raw
         self.clipped = 0
 
-    def demonstrations(self, task: Task | None) -> Demonstrations:
+    def check_numbers(self) -> None:
         raw = self.raw
         obs, actions, final, rewards = raw.observations, raw.actions, raw.final_observations, raw.rewards
         if rewards is not None:
             if rewards.size != len(rewards):
                 raise InputError(f"{self.path}: rewards has shape {rewards.shape}, but it needs one number per step.")
-            rewards = rewards.reshape(-1)
+            raw.rewards = rewards.reshape(-1)
         for name, array in (("observation", obs), ("action", actions), ("reward", rewards), ("observation", final)):
             if isinstance(array, np.ndarray) and array.dtype.kind == "f" and not np.isfinite(array.sum(dtype=float)):
                 self._refuse_first(name, array, ~np.isfinite(array), "Remove or repair that episode.")
+
+    def demonstrations(self, task: Task | None, answer: str | None) -> Loaded:
+        self.check_numbers()
+        raw = self.raw
+        obs, actions, final = raw.observations, raw.actions, raw.final_observations
         if task:
             self._check_identity(task)
             if isinstance(obs, np.ndarray) or obs.shape[1:] != task.observation_space.shape:
-                obs, final = (
-                    self._observations(task, obs[:]),
-                    None if final is None else self._observations(task, final),
-                )
+                obs, final = self._in_order(task, obs[:], final)
+                obs, final = self._observations(task, obs), None if final is None else self._observations(task, final)
+        if isinstance(obs, np.ndarray) and not raw.converted and not (task and task.mdp):
+            check_unaltered(self.path, obs, raw.offsets, actions is None or bool((actions != actions[0]).any()), task)
+        if task:
+            for array in (obs, final):
+                self._check_plausible(task, array)
             actions = None if actions is None else self._actions(task, actions)
-        episodes = Episodes(obs, actions, raw.offsets, self._terminations(task), final)
-        return Demonstrations(episodes, rewards, raw.env_id, raw.names, self.clipped)
+        episodes = Episodes(obs, actions, raw.offsets, np.zeros(len(raw.endings), bool), final)
+        if task and task.mdp:
+            cure = f"{task.name} never moves from there to the next state. Are states and actions numbered from 0?"
+            self._refuse_first("state", obs[:], forbidden_moves(episodes, task), f"{cure} {OTHER_ENV}")
+        endings = settle(self.path, raw.endings, episodes, task, answer)
+        unknown = tuple(np.flatnonzero(endings == Ending.UNKNOWN).tolist())
+        if unknown and task:
+            raise ask_for_endings(self.path, len(unknown), task)
+        episodes, converted = replace(episodes, terminated=endings == Ending.TERMINATED), bool(task or raw.converted)
+        return Loaded(episodes, raw.rewards, raw.env_id, raw.names, self.clipped, unknown, converted)
+
+    def _in_order(self, task: Task, obs: np.ndarray, final: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
+        space, raw = task.native_spaces[0], self.raw
+        composite = isinstance(space, Dict | Tuple) and not raw.converted and not raw.by_name
+        if not composite or not (order := parts.column_order(self.path, task, obs, raw.offsets)):
+            return obs, final
+        if final is not None:
+            final = parts.join_parts(self.path, parts.split(final, order, space), space)
+        return parts.join_parts(self.path, parts.split(obs, order, space), space), final
 
     def _refuse_first(self, name: str, array: np.ndarray, wrong: np.ndarray, cure: str) -> None:
         if not wrong.any():
@@ -98,15 +152,16 @@ class Checker:
             self._refuse_first("pixel", obs, (obs < 0) | (obs > 255) | (obs % 1 != 0), cure)
         if obs.shape[1:] != space.shape and obs.shape[1:] == native.shape:
             obs = spaces.convert_observations(native, obs)
-        obs = obs[:, None] if obs.ndim == 1 else obs
+        # A vector environment of one adds an axis.
+        obs = obs[:, None] if obs.ndim == 1 else obs[:, 0] if obs.shape[1:] == (1, *space.shape) else obs
         if obs.shape[1:] != space.shape:
             raise self._wrong_shape(task, "observation", obs, space)
-        obs = obs.astype(space.dtype, copy=False)
-        if not spaces.is_image(space):
-            self._check_plausible(task, obs, space)
-        return obs
+        return obs.astype(space.dtype, copy=False)
 
-    def _check_plausible(self, task: Task, obs: np.ndarray, space: Box) -> None:
+    def _check_plausible(self, task: Task, obs: object) -> None:
+        space = task.observation_space
+        if not isinstance(obs, np.ndarray) or not isinstance(space, Box) or spaces.is_image(space):
+            return
         # Environments overstep their stated bounds a little, so only data far outside them is refused.
         with np.errstate(over="ignore"):
             margin = space.high - space.low
@@ -137,17 +192,7 @@ class Checker:
         if far.mean() > 0.5:
             cure = f"Most are as far outside the bounds of {task.name}. Are they in other units?"
             self._refuse_first("action", actions, far, cure)
-        return np.clip(actions, space.low, space.high, out=actions if actions.flags.writeable else None)
-
-    def _terminations(self, task: Task | None) -> np.ndarray:
-        raw, lengths = self.raw, np.diff(self.raw.offsets)
-        if task is None or not task.terminates:
-            return np.zeros(len(lengths), bool) if task or raw.terminated is None else raw.terminated
-        if raw.terminated is not None and raw.marks_timeouts:
-            return raw.terminated
-        # Many formats flag every ending, or none; one that came before the time limit was the task's doing.
-        early = lengths < task.horizon
-        return early if raw.terminated is None else early & raw.terminated
+        return np.clip(actions, space.low, space.high)
 
 
 def _family(env_id: str) -> str:

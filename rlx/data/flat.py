@@ -1,102 +1,144 @@
-"""Flat arrays with a row per step: rlx's own, D4RL's, d3rlpy's and old stable-baselines' files."""
+"""Named arrays with a row per step: rlx's own, D4RL's, d3rlpy's and old stable-baselines' files, and CSV logs."""
 
+import logging
+import re
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from rlx.core.arrays import open_npz
-from rlx.core.errors import InputError, reading
-from rlx.core.limits import check_size
+from rlx.core.arrays import open_hdf5, open_npz
+from rlx.core.episodes import offsets_of
+from rlx.core.errors import InputError
+from rlx.core.pickles import unwrapped
+from rlx.data.boundaries import Numbering, arrange, breaks, cut_at_limit, episode_names
+from rlx.data.endings import endings_of
 from rlx.data.imitation import read_imitation_arrays
-from rlx.data.raw import SPELLINGS, Raw, as_numbers, check_lengths, spelled
+from rlx.data.names import FIELDS, FLAGS, MARKS, listed, spelled
+from rlx.data.raw import Raw, as_flags, as_numbers, check_lengths, from_episodes, read_fields
 from rlx.envs.task import Task
 from rlx.store.files import check_format
 
-FLAGS = ("terminals", "timeouts", "episode_terminals", "episode_starts")
-CHUNK_VALUES = 2**20
+log = logging.getLogger(__name__)
 
 
 def read_npz(path: Path, task: Task | None) -> Raw:
     with open_npz(path) as archive:
-        return read_imitation_arrays(path, archive) if "indices" in archive else read_flat(path, archive, task)
+        return read_arrays(path, archive, task)
 
 
 def read_hdf5(path: Path, task: Task | None) -> Raw:
-    import h5py
-
-    with reading(path), h5py.File(path, "r") as file:
-        linked = (name for name in file if isinstance(file.get(name, getlink=True), h5py.HardLink))
-        # HDF5 can point into other files on the machine, which a data set has no business reading.
-        arrays = {name: file[name] for name in linked if isinstance(file[name], h5py.Dataset)}
-        arrays = {name: array for name, array in arrays.items() if not array.external and not array.is_virtual}
-        check_size(path, sum(array.nbytes for array in arrays.values()))
-        return read_flat(path, arrays, task)
+    with open_hdf5(path) as arrays:
+        return read_arrays(path, arrays, task)
 
 
-def read_flat(path: Path, source: Mapping[str, Any], task: Task | None) -> Raw:
+def read_arrays(path: Path, source: Mapping[str, Any], task: Task | None) -> Raw:
+    """Named arrays in any layout."""
+    if all(name in source for name in ("indices", "obs", "acts")):
+        return read_imitation_arrays(path, source)
+    if "ep_rets" in source:  # baselines' arrays have a row per episode
+        columns = {field: unwrapped(source[key]) for field in FIELDS if (key := spelled(source, field))}
+        episodes = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+        return from_episodes(path, episodes, task)
+    # d3rlpy 2 numbers each episode's arrays, and others give each episode a group.
+    pattern = r"(?P<name>\D+)_(?P<number>\d+)" if "num_episodes" in source else r"\D*(?P<number>\d+)/(?P<name>.+)"
+    numbered: dict[int, dict[str, Any]] = defaultdict(dict)
+    for match in filter(None, (re.fullmatch(pattern, str(name)) for name in source)):
+        numbered[int(match["number"])][match["name"]] = source[match[0]]
+    if numbered and not spelled(source, "actions") and not spelled(source, "observations"):
+        return from_episodes(path, [each | {"episode": number} for number, each in sorted(numbered.items())], task)
+    return read_flat(path, source, task)
+
+
+def read_flat(path: Path, source: Mapping[str, Any], task: Task | None, lines: np.ndarray | None = None) -> Raw:
     if "rlx_format" in source:
         check_format(int(np.asarray(source["rlx_format"])), path)
-    keys = {name: key for name in (*SPELLINGS, *FLAGS) if (key := spelled(source, name))}
-    if "observations" not in keys:
-        found = ", ".join(list(source)[:12]) or "nothing"
+    arrays, by_name = read_fields(path, source, task)
+    if "observations" not in arrays:
+        found = listed([str(name) for name in source], 12) or "nothing"
         raise InputError(f"{path} has no 'observations' (it has: {found}). It needs observations, actions, terminals.")
-    arrays = {name: as_numbers(path, name, source[key]) for name, key in keys.items()}
-    check_lengths(path, {keys[name]: array for name, array in arrays.items()})
-    obs, next_obs = arrays["observations"], arrays.get("next_observations")
-    if not len(obs):
+    flags = {name: as_flags(path, key, source[key]) for name in FLAGS | MARKS if (key := spelled(source, name))}
+    check_lengths(path, arrays | {spelled(source, name) or name: flag for name, flag in flags.items()})
+    count = len(arrays["observations"])
+    if not count:
         raise InputError(f"{path} holds no steps.")
-    if next_obs is not None and next_obs.shape != obs.shape:
-        raise InputError(f"{path}: next_observations has shape {next_obs.shape}, but observations has {obs.shape}.")
-    flags = {name: _flags(path, keys[name], arrays[name]) for name in FLAGS if name in arrays}
-    if not flags and next_obs is None and (task is None or task.terminates):
-        raise InputError(f"{path} does not mark where its episodes end. Add 'terminals', true on each last step.")
-    last = _last_rows(flags, obs, next_obs, task)
-    terminated = flags["terminals"][last] if "terminals" in flags else None
+    columns = {name: np.asarray(unwrapped(source[name])) for name in Numbering.among(source).columns}
+    columns = {name: column.ravel() for name, column in columns.items() if column.ndim and column.size == count}
+    numbering, names = Numbering.among(columns), None
+    ends = _flagged_ends(path, source, flags, count)
+    if columns:
+        order, ends = arrange(path, numbering, columns, ends)
+        if (np.diff(order) != 1).any():
+            arrays, flags, columns = ({key: each[key][order] for key in each} for each in (arrays, flags, columns))
+            lines = None if lines is None else lines[order]
+    obs, next_obs = arrays["observations"], arrays.get("next_observations")
+    # A lone flag may leave out the time limits; any other mark tells of every ending.
+    complete = bool(
+        numbering.episode or numbering.step or {"timeouts", *MARKS} & set(flags) or _lengths(source) is not None
+    )
+    marked = complete or bool(flags) or ends[:-1].any() or next_obs is not None
+    ends[-1] = True
+    if next_obs is not None:
+        ends |= _breaks(path, obs, next_obs, ends)
+    elif task and not complete and (marked or not task.terminates):
+        cut_at_limit(ends, task.horizon)
+    last = np.flatnonzero(ends)
     final = None if next_obs is None else next_obs[last]
     if "final_observations" in source:
         final = as_numbers(path, "final_observations", source["final_observations"])
         if final.shape != (len(last), *obs.shape[1:]):
             raise InputError(f"{path}: final_observations needs one observation for each of {len(last)} episodes.")
+    if numbering.episode:
+        names = episode_names(columns[numbering.episode][last].tolist())
+    elif "episode_names" in source and np.size(source["episode_names"]) == len(last):
+        names = episode_names(np.ravel(source["episode_names"]).tolist())
     return Raw(
-        *(obs, arrays.get("actions"), arrays.get("rewards"), np.concatenate([[0], last + 1]), terminated, final),
-        marks_timeouts="timeouts" in flags,
-        env_id=np.asarray(source["env_id"]).astype(str).item() if "env_id" in source else None,
+        *(obs, arrays.get("actions"), arrays.get("rewards"), np.concatenate([[0], last + 1])),
+        endings=endings_of({name: flag[last] for name, flag in flags.items()}, len(last)),
+        final_observations=final,
+        env_id=_env_id(source),
+        names=names,
+        lines=lines,
         converted="rlx_format" in source,
+        by_name=by_name,
+        unmarked=not marked,
     )
 
 
-def _flags(path: Path, name: str, array: np.ndarray) -> np.ndarray:
-    if array.size != len(array):
-        raise InputError(f"{path}: '{name}' has shape {array.shape}, but it needs one flag per step.")
-    column = array.reshape(-1)
-    wrong = (column != 0) & (column != 1)
-    if wrong.any():
-        raise InputError(f"{path}: '{name}' is {column[wrong][0]} in row {wrong.argmax()}, but a flag is 0 or 1.")
-    return column.astype(bool)
+def _env_id(source: Mapping[str, Any]) -> str | None:
+    """In the logs of vector environments `env_id` is a number for each step, and names no task."""
+    value = np.asarray(source.get("env_id", 0))
+    return value.astype(str).item() if value.size == 1 and value.dtype.kind in "SUO" else None
 
 
-def _last_rows(
-    flags: dict[str, np.ndarray], obs: np.ndarray, next_obs: np.ndarray | None, task: Task | None
-) -> np.ndarray:
-    ends = np.zeros(len(obs), bool)
-    if "episode_starts" in flags:
-        ends[:-1] = flags["episode_starts"][1:]
+def _lengths(source: Mapping[str, Any]) -> np.ndarray | None:
+    key = next((key for key in ("episode_lengths", "ep_lens", "traj_lengths", "lengths") if key in source), None)
+    return np.ravel(source[key]).astype(np.int64) if key else None
+
+
+def _flagged_ends(path: Path, source: Mapping[str, Any], flags: Mapping[str, np.ndarray], count: int) -> np.ndarray:
+    ends = np.zeros(count, bool)
+    if "starts" in flags:
+        ends[:-1] = flags["starts"][1:]
     # d3rlpy's `terminals` may fire twice in an episode, so its own marker overrules the others.
-    for name in ("episode_terminals",) if "episode_terminals" in flags else ("terminals", "timeouts"):
+    for name in ("ends",) if "ends" in flags else FLAGS:
         ends |= flags.get(name, False)
-    if next_obs is not None:
-        chunk = max(1, CHUNK_VALUES // max(1, obs[0].size))
-        for start in range(0, len(obs) - 1, chunk):
-            following = obs[start + 1 : start + 1 + chunk]
-            rows = slice(start, start + len(following))
-            ends[rows] |= ~np.isclose(next_obs[rows], following, 1e-3, 1e-4).reshape(len(following), -1).all(axis=1)
-    ends[-1] = True
-    last = np.flatnonzero(ends)
-    if task and next_obs is None and set(flags) <= {"terminals"}:
-        # Such a file may leave time limits unmarked, and then they fall where the environment puts them.
-        starts = np.concatenate([[0], last[:-1] + 1])
-        for start, end in np.column_stack([starts, last])[last - starts >= task.horizon]:
-            ends[start + task.horizon - 1 : end : task.horizon] = True
-    return np.flatnonzero(ends)
+    if (lengths := _lengths(source)) is not None and not flags:
+        if lengths.sum() != count or lengths.min() < 1:
+            raise InputError(f"{path} has {count:,} steps, but its episodes' lengths add up to {lengths.sum():,}.")
+        ends[offsets_of(lengths)[1:] - 1] = True
+    return ends
+
+
+def _breaks(path: Path, obs: np.ndarray, next_obs: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    if next_obs.shape != obs.shape:
+        raise InputError(f"{path}: next_observations has shape {next_obs.shape}, but observations has {obs.shape}.")
+    found = breaks(obs, next_obs)
+    unmarked = np.count_nonzero(found & ~ends)
+    if unmarked > len(obs) / 2 and np.array_equal(obs, next_obs):
+        raise InputError(f"{path}: next_observations is the same as observations. Was one array reused? Record copies.")
+    if unmarked and ends[:-1].any():
+        log.info(f"{path}: {unmarked:,} more episodes end where the next observation is not the next row's.")
+    return found

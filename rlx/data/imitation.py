@@ -9,7 +9,8 @@ import numpy as np
 
 from rlx.core.errors import InputError, reading
 from rlx.core.limits import check_file, check_size
-from rlx.data.raw import Raw, as_numbers, check_lengths, from_episodes
+from rlx.data.endings import endings_of
+from rlx.data.raw import Raw, as_flags, as_numbers, check_lengths, from_episodes
 from rlx.envs.task import Task
 from rlx.store.files import read_json
 
@@ -24,7 +25,8 @@ def read_imitation_arrays(path: Path, archive: Mapping[str, np.ndarray]) -> Raw:
     if len(obs) != len(actions) + count or (np.diff(offsets) < 1).any() or len(archive["terminal"]) != count:
         raise InputError(f"{path}: obs, acts, terminal and indices do not describe the same {count} episodes.")
     finals = offsets[1:] + np.arange(count)
-    return Raw(np.delete(obs, finals, axis=0), actions, rewards, offsets, archive["terminal"].astype(bool), obs[finals])
+    endings = endings_of({"terminals": as_flags(path, "terminal", archive["terminal"])}, count)
+    return Raw(np.delete(obs, finals, axis=0), actions, rewards, offsets, endings, obs[finals])
 
 
 def read_imitation_arrow(folder: Path, task: Task | None) -> Raw:
@@ -41,7 +43,7 @@ def read_imitation_arrow(folder: Path, task: Task | None) -> Raw:
                 names = [name for name in ("obs", "acts", "rews") if name in batch.column_names]
                 for row, terminal in enumerate(batch["terminal"].to_pylist()):
                     episodes.append({"terminal": terminal} | {name: _array(batch[name][row].values) for name in names})
-        return from_episodes(folder, episodes)
+        return from_episodes(folder, episodes, task)
 
 
 def _array(values: Any) -> np.ndarray:

@@ -2,16 +2,18 @@
 
 import logging
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from rlx.core.episodes import Demonstrations
-from rlx.core.errors import InputError, reading
-from rlx.core.limits import check_file, check_size
-from rlx.core.pickles import load_pickle
+from rlx.core.errors import InputError, reading, unknown
+from rlx.core.limits import check_file, check_size, within_memory
+from rlx.core.pickles import load_pickle, unwrapped
 from rlx.data import flat, imitation, minari
+from rlx.data.boundaries import runs_on
 from rlx.data.checks import Checker
 from rlx.data.raw import Raw, from_episodes, join
 from rlx.envs.task import Task
@@ -20,6 +22,7 @@ from rlx.store.files import visible_files
 BUNDLED = Path(__file__).parent / "bundled"
 log = logging.getLogger(__name__)
 
+type Source = Path | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 type Reader = Callable[[Path, Task | None], Raw]
 
 
@@ -37,9 +40,24 @@ def locate(typed: str) -> Path:
     raise InputError(f"{typed} does not exist, as a path or as a local Minari data set. Check the path.")
 
 
-def load_demonstrations(path: Path, task: Task | None, threads: int = 1, endings: str | None = None) -> Demonstrations:
-    """Without a task, the file is checked only against itself."""
-    demonstrations = Checker(path, _read(path, task, threads)).demonstrations(task)
+def load_demonstrations(
+    source: Source, task: Task | None, threads: int = 1, endings: str | None = None
+) -> Demonstrations:
+    """From a path, or from flat arrays or a list of episodes in memory, which are left as they are.
+
+    Without a task, they are checked only against themselves. `endings` is the user's word on how episodes ended, for
+    those of which neither the file nor the task can say.
+    """
+    if endings not in (None, "terminated", "truncated"):
+        raise unknown("endings", endings, ("terminated", "truncated"))
+    path = source if isinstance(source, Path) else Path("demos")
+    with within_memory(path):
+        raw = _read(path, task, threads) if isinstance(source, Path) else _read_values(path, source, task)
+        if raw.unmarked and (task is None or task.terminates) and not _is_one_episode(raw, task):
+            raise InputError(
+                f"{path} does not mark where its episodes end. Add 'episode', with a number for each step."
+            )
+        demonstrations = Checker(path, raw).demonstrations(task, endings)
     if clipped := demonstrations.clipped_actions:
         assert demonstrations.episodes.actions is not None
         share = clipped / demonstrations.episodes.actions.size
@@ -47,10 +65,19 @@ def load_demonstrations(path: Path, task: Task | None, threads: int = 1, endings
     return demonstrations
 
 
+def _is_one_episode(raw: Raw, task: Task | None) -> bool:
+    return (task is None or len(raw.observations) <= task.horizon) and runs_on(raw.observations[:])
+
+
+def _read_values(path: Path, content: Any, task: Task | None) -> Raw:
+    with reading(path, "It should hold a dictionary of arrays, or a list with one for each episode."):
+        if isinstance(content, Mapping):
+            return flat.read_arrays(path, content, task)
+        return from_episodes(path, list(unwrapped(content)), task)
+
+
 def _read_pickle(path: Path, task: Task | None) -> Raw:
-    content = load_pickle(path)
-    with reading(path, "It should hold a list of dictionaries of arrays, one for each episode."):
-        return flat.read_flat(path, content, task) if isinstance(content, Mapping) else from_episodes(path, content)
+    return _read_values(path, load_pickle(path), task)
 
 
 def _read_log(path: Path, task: Task | None) -> Raw:
@@ -97,9 +124,10 @@ def _read(path: Path, task: Task | None, threads: int) -> Raw:
     check_size(path, sum(member.stat().st_size for member in members))
     parts = [_read(member, task, threads) for member in members]
     for member, part in zip(members, parts, strict=True):
-        Checker(member, part).demonstrations(None)  # so that a NaN is blamed on its own file
-        if part.names is None and len(part.offsets) == 2:
-            part.names = None if member.stem.isdigit() else (member.stem,)
+        Checker(member, part).check_numbers()  # so that a NaN is blamed on its own file
+        part.unmarked = False
+        if len(part.endings) == 1 and (part.names is None or part.names[0].isdecimal()):
+            part.names = (member.stem,)
     return join(path, parts)
 
 

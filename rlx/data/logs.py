@@ -1,70 +1,112 @@
 """CSV logs with a row per step, which include a tabular MDP's `state,action` files."""
 
+import logging
 import re
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-import pandas as pd
+from gymnasium.spaces import Dict
 
 from rlx.core.errors import InputError
+from rlx.data.boundaries import Numbering
 from rlx.data.flat import read_flat
-from rlx.data.raw import SPELLINGS, Raw
+from rlx.data.names import FIELDS, FLAGS, MARKS, SPELLINGS, SUMMARY, is_a, plain
+from rlx.data.parts import leaves_of
+from rlx.data.raw import Raw
 from rlx.data.tables import Table, read_table
 from rlx.envs.task import Task
 
-EPISODE_NAMES = ("episode", "episode_id", "episode_index", "ep", "trajectory", "trajectory_id", "traj")
-STEP_NAMES = ("step", "t", "timestep")
 HEADER = "header row with columns such as obs_0, obs_1, action (or state, action)"
+NUMBERED = r"[_.]?[\[(]?(\d+)[\])]?"
+NAMED = r"[_./](?!(.*_)?(next|id|idx|index|name|label|value|probs?|logp|logprob|mask|time)$|next)\w+"
+log = logging.getLogger(__name__)
 
 
-def _columns(header: list[str], field: str) -> list[int]:
-    """The columns of a field: `obs`, or `obs_0`, `obs1`, `obs[2]` by their numbers, or `obs_x` as they stand."""
-    prefix = "|".join(SPELLINGS[field])
-    suffix = r"(?:[_.\[]?(\d+)\]?|[_.]\w+)?" if field in ("observations", "next_observations", "actions") else "()"
-    matches = [(column, re.fullmatch(f"(?:{prefix}){suffix}", name)) for column, name in enumerate(header)]
-    found = [(column, match[1]) for column, match in matches if match]
-    numbered = sorted((int(number), column) for column, number in found if number)
-    plain = [column for column, _ in found if header[column] in SPELLINGS[field]]
-    return [column for _, column in numbered] or plain or [column for column, _ in found]
+def _columns(header: list[str], prefixes: tuple[str, ...], suffixes: tuple[str, ...]) -> list[int]:
+    """The columns of a field: `obs_0`, `obs1`, `obs[2]` by their numbers, or else `obs`, or `obs_x` as they stand."""
+    for suffix in suffixes:
+        for prefix in prefixes:
+            pattern = re.compile(f"{prefix.replace('_', '_?')}{suffix}")
+            found = [(match, column) for column, name in enumerate(header) if (match := pattern.fullmatch(name))]
+            if found:
+                found.sort(key=lambda each: int(each[0][1]) if suffix == NUMBERED else 0)
+                return [column for _, column in found]
+    return []
+
+
+def _roles(header: list[str], task: Task | None) -> dict[str, list[int]]:
+    """The columns of each field, and of each part of a Dict observation where all are named."""
+    roles = {
+        field: _columns(header, spellings, (NUMBERED, "", NAMED) if field in FIELDS and field != "rewards" else ("",))
+        for field, spellings in SPELLINGS.items()
+    }
+    if task and isinstance(space := task.native_spaces[0], Dict):
+        for field, bare in (("observations", ""), ("next_observations", "next_")):
+            starts = (*(f"{each}[_./]" for each in FIELDS[field]), bare)
+            parts = {
+                f"{field}/{name}": _columns(header, tuple(f"{start}{part}" for start in starts), (NUMBERED, "", NAMED))
+                for name in leaves_of(space)
+                for part in [re.escape(name).replace("/", "[_./]")]
+            }
+            if all(parts.values()):
+                roles |= {field: []} | parts
+    return {field: columns for field, columns in roles.items() if columns}
 
 
 def read_log(path: Path, task: Task | None) -> Raw:
-    table = read_table(path, lambda row: len(row) > 1 and bool(_columns(row, "observations")), HEADER)
+    def is_header(row: list[str]) -> bool:
+        return len(row) > 1 and any(field.startswith("observations") for field in _roles(row, task))
+
+    table = _without_summaries(read_table(path, is_header, HEADER))
     assert table.header is not None
-    arrays = {}
-    for field in SPELLINGS:
-        columns = _columns(table.header, field)
+    roles, arrays = _roles(table.header, task), dict[str, Any]()
+    for field, columns in roles.items():
         if len({table.header[column] for column in columns}) < len(columns):
             raise InputError(f"{path} has two {field} columns of the same name. Keep one.")
-        if columns:
-            arrays[field] = table.numbers(columns)
-    lines, names = table.cells.index.to_numpy(), None
-    column = table.find(*EPISODE_NAMES)
-    if column is not None:
-        episode, labels = pd.factorize(np.array(table.texts(column)))
-        # Vector environments log their episodes interleaved, and spreadsheets get sorted.
-        order = np.lexsort([_step_numbers(table), episode])
-        arrays, lines = {field: array[order] for field, array in arrays.items()}, lines[order]
-        arrays["episode_terminals"] = np.diff(episode[order], append=-1) != 0
-        # A numeric label would clash with the row numbers that preferences may use.
-        names = None if all(label.isdigit() for label in labels) else tuple(labels.tolist())
-    elif task and task.mdp and not {"terminals", "timeouts"} & set(arrays) and "actions" in arrays:
-        arrays["episode_terminals"] = _impossible_moves(task, arrays["observations"][:, 0], arrays["actions"][:, 0])
-    elif not {"terminals", "timeouts", "next_observations"} & set(arrays):
-        arrays["episode_terminals"] = np.diff(_step_numbers(table), append=-np.inf) <= 0
-    raw = read_flat(path, arrays, task)
-    raw.lines, raw.names = lines, names if names and len(names) == len(raw.offsets) - 1 else None
-    return raw
+        arrays[field] = table.numbers(columns)
+    used = {column for columns in roles.values() for column in columns}
+    spare = {table.header[column]: column for column in table.cells if column not in used and table.words(column, 1)}
+    numbering = Numbering.among(spare)
+    for name in numbering.columns:
+        table.find(name)  # refuses two of a name
+        counts = name == numbering.step
+        arrays[name] = table.numbers([spare[name]]) if counts else np.array(table.labels(spare[name]))
+        roles.setdefault("step" if counts else "episode", []).append(spare[name])
+    if not (numbering.episode or numbering.step or {*FLAGS, *MARKS, "next_observations"} & set(roles)):
+        _ask_about_runs(table, spare)
+        if task and task.mdp and "actions" in arrays:
+            arrays["episode_terminals"] = _impossible_moves(path, task, arrays["observations"], arrays["actions"])
+    table.report(roles)
+    return read_flat(path, arrays, task, table.cells.index.to_numpy())
 
 
-def _step_numbers(table: Table) -> np.ndarray:
-    column = table.find("step") if "step" in (table.header or []) else table.find(*STEP_NAMES)
-    return np.arange(len(table.cells)) if column is None else table.numbers([column])[:, 0]
+def _without_summaries(table: Table) -> Table:
+    """A last row such as `Total` is no step: its first cell says so, and no other row's does."""
+    firsts = table.cells.iloc[-8:].apply(lambda row: str(row.dropna().iloc[0]), axis=1)
+    summaries = firsts.map(lambda cell: is_a(plain(cell), SUMMARY)) & ~firsts.duplicated(keep=False)
+    return table.without(firsts.index[summaries[::-1].cummin()[::-1]], "sums up the others")
 
 
-def _impossible_moves(task: Task, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
+def _ask_about_runs(table: Table, spare: dict[str, int]) -> None:
+    """Where nothing else marks the episodes, a column that holds each value for a while may do so."""
+    for name, column in spare.items():
+        cells = table.cells[column]
+        if 1 < cells.nunique() == (cells != cells.shift()).sum() <= len(cells) / 2:
+            raise InputError(
+                f"{table.path}: column {name} could number the episodes. If it does, name it 'episode'. "
+                "If not, remove it."
+            )
+
+
+def _impossible_moves(path: Path, task: Task, states: np.ndarray, actions: np.ndarray) -> np.ndarray:
     """Rows that the next one cannot follow. Values out of range are left for the checks to name."""
     assert task.mdp is not None
     mdp = task.mdp
-    states, actions = states.clip(0, mdp.states - 1).astype(int), actions.clip(0, mdp.actions - 1).astype(int)
-    return mdp.transitions[states * mdp.actions + actions, np.roll(states, -1)] == 0
+    states, actions = (
+        states[:, 0].clip(0, mdp.states - 1).astype(int),
+        actions[:, 0].clip(0, mdp.actions - 1).astype(int),
+    )
+    ends = mdp.transitions[states * mdp.actions + actions, np.roll(states, -1)] == 0
+    log.info(f"{path} numbers no episodes, so one ends at each of {ends[:-1].sum():,} moves that the model forbids.")
+    return ends

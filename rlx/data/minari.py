@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 from gymnasium import spaces as gym_spaces
 
+from rlx.core.arrays import open_hdf5
 from rlx.core.episodes import Demonstrations
 from rlx.core.errors import InputError, reading
 from rlx.core.limits import check_file, check_size
@@ -27,6 +28,9 @@ def read_minari(folder: Path, task: Task | None) -> Raw:
     data = folder / "data" if (folder / "data").is_dir() else folder
     for path in visible_files(data):
         check_file(path)
+        if path.suffix == ".hdf5":
+            with open_hdf5(path):
+                pass  # Minari reads its arrays whole, whatever size they declare
     metadata = read_json(data / "metadata.json")
     if not {"observation_space", "action_space"} <= set(metadata):
         # Minari would find them by importing and running whatever environment the file names.
@@ -36,16 +40,15 @@ def read_minari(folder: Path, task: Task | None) -> Raw:
         observed, acted = storage.observation_space, storage.action_space
         step_bytes = gym_spaces.flatdim(observed) * (1 if spaces.is_image(observed) else 4)
         check_size(folder, storage.total_steps * (8 if isinstance(observed, gym_spaces.Discrete) else step_bytes))
-        episodes = [
-            episode
-            | {
-                "observations": spaces.convert_observations(observed, episode["observations"]),
-                "actions": spaces.working_actions(acted, episode["actions"]),
-            }
-            for episode in storage.get_episodes(range(storage.total_episodes))
-        ]
-        env_id = json.loads(metadata.get("env_spec") or "{}").get("id", metadata.get("rlx_env"))
-        raw = from_episodes(folder, episodes, env_id)
+        # The file's Dict may have its keys in another order than the task's, so its parts are matched by name.
+        named = isinstance(observed, gym_spaces.Dict) and task and isinstance(task.native_spaces[0], gym_spaces.Dict)
+        episodes = list(storage.get_episodes(range(storage.total_episodes)))
+        for episode in episodes:
+            episode["actions"] = spaces.working_actions(acted, episode["actions"])
+            if not named:
+                episode["observations"] = spaces.convert_observations(observed, episode["observations"])
+        raw = from_episodes(folder, episodes, task)
+        raw.env_id = json.loads(metadata.get("env_spec") or "{}").get("id", metadata.get("rlx_env"))
     raw.converted = True
     return raw
 

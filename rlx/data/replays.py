@@ -12,6 +12,7 @@ from rlx.core.episodes import StackedFrames, offsets_of
 from rlx.core.errors import InputError
 from rlx.core.limits import check_size
 from rlx.core.text import read_text
+from rlx.data.endings import endings_of
 from rlx.data.raw import Raw
 from rlx.envs.atari import SIDE, STACK, AtariEngine, rom_name
 from rlx.envs.task import Task
@@ -84,8 +85,7 @@ def read_replays(path: Path, task: Task | None, threads: int) -> Raw:
     return Raw(
         StackedFrames(frames, newest, STACK),
         np.concatenate([replay.actions for replay in replays.values()]),
-        *(rewards, offsets, terminated, final),
-        marks_timeouts=True,
+        *(rewards, offsets, endings_of({"terminated": terminated}, count), final),
         env_id=game,
         names=names if len(set(names)) == count else None,
     )

@@ -1,11 +1,11 @@
 """The one reader of tables: CSV files as programs, people and spreadsheets save them."""
 
-import csv
 import io
+import logging
 import re
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
 
@@ -13,14 +13,15 @@ import numpy as np
 import pandas as pd
 
 from rlx.core.errors import InputError, reading
+from rlx.core.limits import within_memory
 from rlx.core.text import read_text
+from rlx.data.layout import FLAGS, Ambiguous, HeaderTest, Rows, at_numbers, below_header, is_number, split_rows
+from rlx.data.names import label, listed, plain
 
-SEPARATORS = "\t;,| "
 HEAD_LINES = 200
 COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-NUMBER = re.compile(r"[-+−]?((\d[\d.,]*|[.,]\d+)([eE][-+]?\d+)?|nan|inf)", re.IGNORECASE)  # noqa: RUF001
-FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -45,12 +46,25 @@ class Table:
             raise InputError(f"{self.place(cells.isna().idxmax(), column)} is empty. Fill it in or remove the row.")
         return cells.astype(str).str.strip().tolist()
 
-    def numbers(self, columns: Sequence[int]) -> np.ndarray:
-        """Finite numbers, one row per line; true and false count as 1 and 0."""
+    def labels(self, column: int) -> list[str]:
+        texts = self.texts(column)
+        return list(map({text: label(text) for text in set(texts)}.__getitem__, texts))
+
+    def words(self, column: int, most: int | None = None) -> list[str]:
+        """The cells that are not empty."""
+        return self.cells[column].dropna().iloc[:most].astype(str).str.strip().tolist()
+
+    def values(self, columns: Sequence[int]) -> np.ndarray:
+        """One row per line, with NaN for what is no number; true and false count as 1 and 0."""
         values = np.empty((len(self.cells), len(columns)))
         for index, column in enumerate(columns):
             cells = self.cells[column]
             values[:, index] = cells if pd.api.types.is_numeric_dtype(cells) else self._parse(cells)
+        return values
+
+    def numbers(self, columns: Sequence[int]) -> np.ndarray:
+        """Values that must all be finite."""
+        values = self.values(columns)
         if not np.isfinite(values).all():
             row, index = np.argwhere(~np.isfinite(values))[0].tolist()
             cell = self.cells[columns[index]].iloc[row]
@@ -68,36 +82,55 @@ class Table:
             text = text.mask(unparsed, text.str.replace(".", "?").str.replace(",", "."))
         return pd.to_numeric(text, errors="coerce")
 
+    def name(self, column: int) -> str:
+        return self.header[column] if self.header and self.header[column] else str(column + 1)
+
     def place(self, line: object, column: int) -> str:
-        name = self.header[column] if self.header and self.header[column] else column + 1
-        return f"{self.path}, line {line}, column {name}"
+        return f"{self.path}, line {line}, column {self.name(column)}"
+
+    def without(self, lines: pd.Index, reason: str) -> Table:
+        """The only way that a row is left out, and it is never in silence."""
+        if not len(lines):
+            return self
+        log.info(f"{self.path}: left out line {listed([str(line) for line in lines])}, which {reason}.")
+        return replace(self, cells=self.cells.drop(index=lines))
+
+    def report(self, roles: Mapping[str, Sequence[int | None]]) -> None:
+        """Say which columns were used as what."""
+        used = {role: [column for column in columns if column is not None] for role, columns in roles.items()}
+        used["not used"] = sorted(set(self.cells.columns).difference(*used.values()))
+        told = (f"{role}: {listed([self.name(each) for each in columns])}" for role, columns in used.items() if columns)
+        log.info(f"{self.path}, by column. {'; '.join(told)}.")
 
 
-def is_number(cell: str) -> bool:
-    return NUMBER.fullmatch(cell) is not None
-
-
-def read_table(path: Path, is_header: Callable[[list[str]], bool] | None = None, expected: str = "") -> Table:
+def read_table(path: Path, is_header: HeaderTest | None = None, expected: str = "") -> Table:
     """Read the rows under the first one that `is_header`; `expected` describes that row for the error.
 
     With no such test the table is one of numbers, where a header and a first column of names are optional.
     """
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
         raise InputError(f"{path} is a workbook. Save the sheet as CSV.")
-    text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
-    body = io.BytesIO(text.encode())
-    head = [line.decode().strip(" \n").removeprefix("# ") for line in islice(body, HEAD_LINES)]
     cure = "Is it a CSV table, with as many cells in each row as in the first?"
-    with reading(path, cure), warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-        separator = max(SEPARATORS, key=lambda each: (_shows_header(head, each, is_header), _regular_rows(head, each)))
-        ending = _split(head, separator)
+    with (
+        reading(path, cure),
+        within_memory(path),
+        warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning),
+    ):
+        text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
+        body = io.BytesIO(text.encode())
+        head = [line.decode().strip(" \n").removeprefix("# ") for line in islice(body, HEAD_LINES)]
+        separator, ending = split_rows(head, is_header)
         rows = list(ending.values())
-        start, header = _below_header(rows, is_header) if is_header else _at_numbers(rows)
+        try:
+            start, header = below_header(rows, is_header) if is_header else at_numbers(rows)
+        except Ambiguous as row:
+            raise InputError(f"{path}, line {list(ending)[row.args[0]]}, {row.args[1]}") from None
         if start is None:
             raise InputError(f"{path} has no {expected or 'rows of numbers'}.")
         width = max(map(len, rows[start - bool(header) :]), default=0)
         if header:
-            header = [_column_name(cell) for cell in header] + [""] * (width - len(header))
+            header = [""] * _has_row_names(header, rows[start:]) + [plain(cell) for cell in header]
+            header += [""] * (width - len(header))
         decimal = _decimal_mark(text, rows[start:], separator)
         del text
         skipped = [0, *ending][start]
@@ -122,65 +155,24 @@ def read_table(path: Path, is_header: Callable[[list[str]], bool] | None = None,
     if cells.empty:
         raise InputError(f"{path} has a header but no rows.")
     unused = [column for column in cells if not (header and header[column]) and cells[column].isna().all()]
-    return Table(path, header, cells.drop(columns=unused), decimal)
+    table = Table(path, header, cells.drop(columns=unused), decimal)
+    if not header or width < 2 or is_number(header[1]):
+        return table
+    # Files that were joined end to end keep their headers.
+    repeats = cells[cells[1] == rows[start - 1][1]]
+    again = [line for line, row in repeats.fillna("").iterrows() if [plain(cell) for cell in row] == header]
+    return table.without(pd.Index(again), "repeats the header")
 
 
-def _split(lines: list[str], separator: str) -> dict[int, list[str]]:
-    """The rows, by the line that each ends on: a quoted cell may hold line breaks."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-    return {reader.line_num: [cell.strip() for cell in row] for row in reader}  # noqa: B035
+def _has_row_names(header: list[str], rows: Rows) -> bool:
+    """R leaves its column of row names out of the header."""
+    rows = [row for row in rows if any(row)]
+    longer = bool(rows) and all(len(row) == len(header) + 1 and row[-1] for row in rows)
+    names = {row[0] for row in rows if row[0].isdecimal() or not is_number(row[0])}
+    return longer and len(names) == len(rows) and not any(re.search(r"[^\d.,eE+-]", row[-1]) for row in rows)
 
 
-def _shows_header(head: list[str], separator: str, is_header: Callable[[list[str]], bool] | None) -> bool:
-    return is_header is not None and _below_header(list(_split(head, separator).values()), is_header)[0] is not None
-
-
-def _regular_rows(head: list[str], separator: str) -> bool:
-    """Whether `separator` splits the table's rows, which titles and notes may surround."""
-    rows = [row for row in _split(head, separator).values() if any(row)]
-    split = sum(len(row) > 1 for row in rows)
-    return split > len(rows) / 2 or (split >= 2 and len(rows[-1]) > 1 and len(rows[-1]) == len(rows[-2]))
-
-
-def _column_name(cell: str) -> str:
-    return re.sub(r"[\s-]+", "_", cell.casefold())
-
-
-def _below_header(rows: list[list[str]], is_header: Callable[[list[str]], bool]) -> tuple[int | None, list[str] | None]:
-    for index, row in enumerate(rows):
-        if is_header([_column_name(cell) for cell in row]):
-            return index + 1, row
-    return None, None
-
-
-def _at_numbers(rows: list[list[str]]) -> tuple[int | None, list[str] | None]:
-    filled = [[cell for cell in row if cell] for row in rows]
-    width = int(np.median([len(row) for row in filled if row] or [0]))
-    above = None
-    for index, row in enumerate(filled):
-        values = row[1:] or row
-        # pandas heads unnamed columns 0, 1, 2, ...; among fractions that is no row of data.
-        counting = (
-            index == 0
-            and len(values) > 1
-            and [int(cell) if cell.isdigit() else None for cell in values]
-            in (
-                list(range(len(values))),
-                list(range(1, len(row))) if row[0] == "0" else None,
-            )
-        )
-        if counting and (
-            not is_number(rows[0][0]) or re.search(r"[.,]\d", " ".join(filled[-1] + filled[len(filled) // 2]))
-        ):
-            above = rows[index]
-        elif len(row) > width / 2 and sum(map(is_number, values)) >= len(values) / 2:
-            return index, above
-        elif row:
-            above = rows[index] if len(row) >= max(width - 1, min(width, 2)) else None
-    return None, None
-
-
-def _decimal_mark(text: str, rows: list[list[str]], separator: str) -> str:
+def _decimal_mark(text: str, rows: Rows, separator: str) -> str:
     """A comma if some number can only be read that way. 1,234 alone could be either, and is left to fail."""
     if separator == ";":
         return "," if re.search(r"(?m)(^|;)[ \"]*\W?\d*,\d", text) else "."

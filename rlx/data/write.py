@@ -8,6 +8,7 @@ import numpy as np
 
 from rlx.core.episodes import Demonstrations
 from rlx.core.errors import InputError
+from rlx.data.checks import Loaded, ask_for_endings, count_endings
 from rlx.data.minari import write_minari
 from rlx.envs.task import Task
 from rlx.store.files import FORMAT_VERSION, atomic_write
@@ -40,7 +41,9 @@ def write_demonstrations(path: Path, demonstrations: Demonstrations, task: Task 
 
 def write_flat(path: Path, demonstrations: Demonstrations, next_observations: bool = True) -> None:
     """Without `next_observations`, each episode's last one is kept in `final_observations`, at half the size."""
-    episodes = demonstrations.episodes
+    if unknown := count_endings(demonstrations)["unknown_endings"]:
+        raise ask_for_endings("the file to convert", unknown, None)
+    episodes, names = demonstrations.episodes, demonstrations.names
     last = episodes.offsets[1:] - 1
     terminals, timeouts = np.zeros((2, episodes.steps), bool)
     terminals[last], timeouts[last] = episodes.terminated, ~episodes.terminated
@@ -50,9 +53,12 @@ def write_flat(path: Path, demonstrations: Demonstrations, next_observations: bo
     else:
         optional["final_observations"] = episodes.final_observations
     optional["env_id"] = None if demonstrations.env_id is None else np.array(demonstrations.env_id.encode())
+    optional["episode_names"] = np.array([name.encode() for name in names]) if names else None
     arrays = {"observations": episodes.observations[:], "terminals": terminals, "timeouts": timeouts}
     arrays |= {name: array for name, array in optional.items() if array is not None}
-    arrays["rlx_format"] = np.array(FORMAT_VERSION)
+    # The mark also says that the arrays are in the working form, which takes a task.
+    if not isinstance(demonstrations, Loaded) or demonstrations.converted:
+        arrays["rlx_format"] = np.array(FORMAT_VERSION)
     with atomic_write(path) as file:
         if path.suffix.lower() == ".npz":
             np.savez_compressed(file, allow_pickle=False, **arrays)

@@ -22,13 +22,16 @@ from rlx.data.load import BUNDLED, load_demonstrations
 PENDULUM, CARTPOLE = task_of("env=pendulum"), task_of("env=cartpole")
 
 
-def episodes_of(lengths):
+def episodes_of(lengths, fall=True):
     """CartPole-shaped episodes that all terminate, each with its last observation."""
     rng = np.random.default_rng(len(lengths))
-    return [
-        {"obs": rng.uniform(-0.2, 0.2, (n + 1, 4)).astype("f4"), "acts": rng.integers(2, size=n), "rews": rng.random(n)}
+    episodes = [
+        {"obs": rng.uniform(-0.1, 0.1, (n + 1, 4)).astype("f4"), "acts": rng.integers(2, size=n), "rews": rng.random(n)}
         for n in lengths
     ]
+    for each in episodes if fall else ():
+        each["obs"][-2:, 2:] = [[0.2, 1], [0.22, 1]]
+    return episodes
 
 
 def flat(episodes):
@@ -95,6 +98,19 @@ def write_csv(path, episodes):
     path.write_text("My log\n\n" + frame.to_csv(sep=";", decimal=",", index=False), "utf-8-sig")
 
 
+def write_groups(path, episodes):
+    with h5py.File(path, "w") as file:
+        for index, episode in enumerate(episodes):
+            file.create_group(f"data/demo_{8 + index}").update(episode)
+
+
+def write_ragged(path, episodes):
+    columns = {name: np.empty(len(episodes), object) for name in ("obs", "acts", "rews")}
+    for name, column in columns.items():
+        column[:] = [each[name] for each in episodes]
+    np.savez(path, **columns, ep_rets=[each["rews"].sum() for each in episodes])
+
+
 def write_folder(path, episodes):
     path.mkdir()
     (path / "README.md").write_text("notes")
@@ -110,6 +126,8 @@ WRITERS = {
     "arrow": write_arrow,
     "list.pkl": write_pickle,
     "log.CSV": write_csv,
+    "groups.h5": write_groups,
+    "ragged.npz": write_ragged,
     "folder": write_folder,
 }
 
@@ -131,7 +149,7 @@ def test_every_format_gives_the_same_episodes(name, lengths, tmp_path_factory):
 
 
 def test_a_flag_at_the_time_limit_is_no_termination():
-    write_npz("a.npz", episodes_of([500, 30]))
+    write_npz("a.npz", episodes_of([500], fall=False) + episodes_of([30]))
     assert load_demonstrations(Path("a.npz"), CARTPOLE).episodes.terminated.tolist() == [False, True]
     np.savez("b.npz", observations=np.zeros((450, 3)), actions=np.zeros(450), terminals=np.zeros(450))
     unmarked = load_demonstrations(Path("b.npz"), PENDULUM).episodes

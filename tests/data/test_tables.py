@@ -60,7 +60,7 @@ def test_tables_as_pandas_numpy_and_spreadsheets_write_them(text):
         ('a,b\n"1,234",2\n3,4\n', "holds '1,234'"),
         ("a;b\n1.234;2,5\n3;4\n", "holds '1.234'"),
         ("name,x\nsame,1\nsame,2\n", "2 rows named 'same'"),
-        ("name,x\na,1\nb,2\nTotal,3\n", "row named 'Total'"),
+        ("name,x\na,1\nb,2\nTotal,9\n", "row named 'Total'"),
         ("only words\n", "no rows of numbers"),
     ],
 )
