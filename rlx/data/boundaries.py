@@ -47,10 +47,10 @@ def arrange(
     """
     rows = np.arange(len(flagged))
     keys = np.zeros(len(rows), np.int64)
-    for name in numbering.columns:
+    for name in filter(None, (numbering.episode, *numbering.groups)):
         codes = np.unique(columns[name], return_inverse=True)[1]
         # A seed that is drawn anew at each step groups nothing.
-        if name == numbering.episode or (name in numbering.groups and codes.max() < len(rows) / 2):
+        if name == numbering.episode or codes.max() < len(rows) / 2:
             keys = np.unique(keys * len(rows) + codes, return_inverse=True)[1]
     interleaved = np.count_nonzero(np.diff(keys)) > len(rows) / 2
     order = np.argsort(keys, kind="stable")
@@ -114,8 +114,10 @@ def cut_at_limit(ends: np.ndarray, horizon: int) -> None:
 
 
 def runs_on(obs: np.ndarray) -> bool:
-    """Whether these can only be one episode: no value jumps, as it would at a reset."""
+    """Whether these can only be one episode: they never jump back towards their start, as they would at a reset."""
     if obs.dtype.kind != "f" or len(obs) < 3:
         return len(obs) < 3
-    moves = np.abs(np.diff(obs, axis=0))
-    return not (moves.max(axis=0) > 5 * np.quantile(moves, 0.9, axis=0)).any()
+    obs = obs.reshape(len(obs), -1)
+    moves, away = np.abs(np.diff(obs, axis=0)), np.linalg.norm((obs - obs[0]) / (obs.std(axis=0) + 1e-30), axis=1)
+    jumps = (moves > 3 * np.quantile(moves, 0.9, axis=0)).any(axis=1)
+    return not (jumps & (away[1:] < away[:-1] / 2)).any()

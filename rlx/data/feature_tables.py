@@ -108,11 +108,12 @@ def _holds_text(table: Table, column: int) -> bool:
 def _is_bookkeeping(table: Table, column: int) -> bool:
     if table.header is None or not is_a(name := table.header[column], *words.BOOKKEEPING):
         return False
-    if not name:
-        return column == table.cells.columns[0]
-    values = table.values([column])
-    # `path` or `run` may name a measurement too, but nothing is numbered in fractions.
-    return not (is_a(name, words.TRIAL, words.SOURCE) and (values[np.isfinite(values)] % 1).any())
+    values = table.values([column])[:, 0]
+    values = values[np.isfinite(values)]
+    if not name and column != table.cells.columns[0]:
+        return not (values % 1).any() and len(set(values)) == len(values) and values.min(initial=0) >= 0
+    # `flight` or `run` may name a measurement too, but nothing is numbered in fractions.
+    return not (is_a(name, words.TRIAL, words.SOURCE, words.POLICY) and (values % 1).any())
 
 
 def _numbers_the_rows(table: Table, column: int, features: list[int]) -> bool:
@@ -132,7 +133,7 @@ def _numbers_the_rows(table: Table, column: int, features: list[int]) -> bool:
 
 def _label_column(table: Table, others: list[int], texts: list[int]) -> int | None:
     """The first column that tells the rows apart: of names, else of episode numbers, else an index."""
-    kinds = (re.compile("names?"), words.EPISODE, re.compile("polic(y|ies)"), words.NAME, words.TRIAL)
+    kinds = (re.compile("names?"), words.EPISODE, words.POLICY, words.NAME, words.TRIAL)
     stated = [column for kind in kinds for column in others if is_a(table.name(column), kind)]
     leading = [column for column in others[:2] if column in texts and not is_a(table.name(column), words.ASIDE)]
     indices = [column for column in others if table.header is None or is_a(table.header[column], words.ROW)]
@@ -140,7 +141,7 @@ def _label_column(table: Table, others: list[int], texts: list[int]) -> int | No
         if len(set(table.words(column))) == len(table.words(column)) > 0:
             return column
     for column in stated[:1]:
-        if is_a(table.name(column), *kinds[:3]) and table.words(column):
+        if is_a(table.name(column), *kinds[:2]) and table.words(column):
             name, count = Counter(table.labels(column)).most_common(1)[0]
             raise InputError(f"{table.path} has {count} rows named '{name}'. Give each its own name.")
     return None
@@ -164,7 +165,7 @@ def _return_column(table: Table, others: list[int], texts: list[int]) -> int | N
 
 def _without_summaries(table: Table, features: list[int], others: list[int]) -> Table:
     """Leave out rows such as `Total` or `Average`. A policy may be called that too, so the numbers must bear it out."""
-    values, labels = table.values(features), table.cells[others[:2]].fillna("").astype(str).to_numpy()
+    values, labels = table.values(features), table.cells[others].astype(object).fillna("").astype(str).to_numpy()
     called = [next((cell for cell in row if is_a(plain(cell), words.SUMMARY)), "") for row in labels]
     marked = np.array([bool(name) for name in called])
     marked[-1] |= bool(others) and not any(labels[-1])

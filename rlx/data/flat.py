@@ -75,9 +75,8 @@ def read_flat(path: Path, source: Mapping[str, Any], task: Task | None, lines: n
             lines = None if lines is None else lines[order]
     obs, next_obs = arrays["observations"], arrays.get("next_observations")
     # A lone flag may leave out the time limits; any other mark tells of every ending.
-    complete = bool(
-        numbering.episode or numbering.step or {"timeouts", *MARKS} & set(flags) or _lengths(source) is not None
-    )
+    numbered = numbering.episode or (numbering.step and (np.diff(columns[numbering.step].astype(float)) <= 0).any())
+    complete = bool(numbered or {"timeouts", *MARKS} & set(flags)) or _lengths(source) is not None
     marked = complete or bool(flags) or ends[:-1].any() or next_obs is not None
     ends[-1] = True
     if next_obs is not None:

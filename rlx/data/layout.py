@@ -64,7 +64,8 @@ def at_numbers(rows: Rows) -> tuple[int | None, list[str] | None]:
     first = next(index for index in range(len(rows)) if values[index] > usual / 2 and filled[index] > width / 2)
     wide = [index for index in range(first) if filled[index] >= max(width - 1, min(width, 2))]
     headers = [index for index in wide if not values[index] or _has_heading(rows[index])]
-    if headers and not _has_heading(rows[first], rows[first + 1 :]):
+    under_title = first and not filled[first - 1] and not rows[first][0] and _counts(rows[first], 0)
+    if headers and not under_title and not _has_heading(rows[first], rows[first + 1 :]):
         last = headers[-1]
         if last - 1 in headers and filled[last - 1] >= max(filled[last], 3) and not _has_heading(rows[last]):
             raise Ambiguous(last, "could be a second header or an episode with no numbers. Correct it or remove it.")

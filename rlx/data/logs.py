@@ -69,16 +69,28 @@ def read_log(path: Path, task: Task | None) -> Raw:
     spare = {table.header[column]: column for column in table.cells if column not in used and table.words(column, 1)}
     numbering = Numbering.among(spare)
     for name in numbering.columns:
-        table.find(name)  # refuses two of a name
-        counts = name == numbering.step
-        arrays[name] = table.numbers([spare[name]]) if counts else np.array(table.labels(spare[name]))
-        roles.setdefault("step" if counts else "episode", []).append(spare[name])
-    if not (numbering.episode or numbering.step or {*FLAGS, *MARKS, "next_observations"} & set(roles)):
+        if name not in numbering.groups or table.cells[spare[name]].notna().all():
+            arrays[name] = _numbering(table, name, counts=name == numbering.step)
+            roles.setdefault("step" if name == numbering.step else "episode", []).append(spare.pop(name))
+    restarts = numbering.step and (np.diff(arrays[numbering.step], axis=0) <= 0).any()
+    if not (numbering.episode or restarts or {*FLAGS, *MARKS, "next_observations"} & set(roles)):
         _ask_about_runs(table, spare)
         if task and task.mdp and "actions" in arrays:
             arrays["episode_terminals"] = _impossible_moves(path, task, arrays["observations"], arrays["actions"])
     table.report(roles)
     return read_flat(path, arrays, task, table.cells.index.to_numpy())
+
+
+def _numbering(table: Table, name: str, counts: bool) -> np.ndarray:
+    """A column of numbers must hold nothing else: a slip in it would pass for an episode of its own."""
+    column = table.find(name)
+    assert column is not None
+    if not counts:
+        labels = table.labels(column)
+        strays = {label for label in set(labels) if not label.isascii() or not label.lstrip("-").isdecimal()}
+        if not 0 < sum(label in strays for label in labels) == len(strays) < len(labels) / 2:
+            return np.array(labels)
+    return table.numbers([column])
 
 
 def _without_summaries(table: Table) -> Table:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 
 FIELDS = {
     "observations": ("observations", "observation", "obs", "states", "state"),
@@ -35,12 +36,13 @@ def _numbering(things: str) -> re.Pattern[str]:
     return re.compile(rf"((i|n|no|nr|num|id|#)_)?({things}){_NUMBER}?")
 
 
-EPISODE = _numbering("episodes?|eps?|epi|trajector(y|ies)|traj|rollout|demo|demonstration")
-TRIAL = _numbering("trial|game|round|attempt|path|sequence|seq|clip|flight|recording|run")
+EPISODE = _numbering("episodes?|ep|eps(?=.)|epi|trajector(y|ies)|traj|rollout|demo|demonstration")
+TRIAL = _numbering("trial|game|attempt|clip|flight|recording|run")
 """Other words for an episode. Beside one of the first, they group episodes."""
-SOURCE = _numbering("env|environment|worker|session|seed|participant|subject|user|player|agent|policy|file")
+SOURCE = _numbering("env|environment|worker|session|seed|participant|subject|user")
+POLICY = _numbering("polic(y|ies)|agent|player|model|checkpoint|file")
 STEP = _numbering("(ep_|episode_)?(step|time_?step)|step_in_episode|step_count|frame|t")
-NAME = re.compile(r"names?|label|id|identifier|uuid|model|checkpoint|.+_(id|name|uuid)")
+NAME = re.compile(r"names?|label|id|identifier|uuid|.+_(id|name|uuid)")
 ROW = re.compile(rf"|unnamed:_\d+(\.\d+)?|level_\d|__index_level_\d__|index|idx|no|nr|number|#|row{_NUMBER}?")
 RETURN = re.compile(
     r"(?!feature)(.+[_/.](?=returns?))?((ep|episode|episodic|total|true|env|gt|ground_truth|cumulative|cum|sum|sum_of|final|mean|avg|average|raw"
@@ -51,7 +53,7 @@ SUMMARY = re.compile(rf"{TOTAL.pattern}|mean|average|avg|median|std|sd|stdev|std
 ASIDE = re.compile(
     r"rank|ranking|date|datetime|time_?stamp|created(_at)?|split|fold|notes?|comments?|remarks?|returns?_(std|min|max)"
 )
-BOOKKEEPING = (EPISODE, TRIAL, SOURCE, NAME, ROW, RETURN, TOTAL, ASIDE)
+BOOKKEEPING = (EPISODE, TRIAL, SOURCE, POLICY, NAME, ROW, RETURN, TOTAL, ASIDE)
 
 
 def plain(name: object) -> str:
@@ -72,8 +74,13 @@ def spelled(available: Iterable[str], field: str) -> str | None:
 
 
 def label(value: object) -> str:
-    """An episode's name. Spreadsheets and arrays of floats write the number 3 as 3.0."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", value.decode() if isinstance(value, bytes) else str(value))
+    """An episode's name. Floats write the number 3 as 3.0, and `numpy.savetxt` as 3.000e+00."""
+    text = value.decode() if isinstance(value, bytes) else str(value)
+    if re.fullmatch(r"\d+[.,]0+|\d([.,]\d+)?[eE]\+\d\d", text) and (number := Decimal(text.replace(",", "."))) == int(
+        number
+    ):
+        return str(int(number))
+    return text
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:

@@ -60,6 +60,7 @@ class Table:
         for index, column in enumerate(columns):
             cells = self.cells[column]
             values[:, index] = cells if pd.api.types.is_numeric_dtype(cells) else self._parse(cells)
+        values[np.isinf(values)] = np.nan
         return values
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
@@ -160,7 +161,9 @@ def read_table(path: Path, is_header: HeaderTest | None = None, expected: str = 
         return table
     # Files that were joined end to end keep their headers.
     repeats = cells[cells[1] == rows[start - 1][1]]
-    again = [line for line, row in repeats.fillna("").iterrows() if [plain(cell) for cell in row] == header]
+    again = [
+        line for line, row in repeats.astype(object).fillna("").iterrows() if [plain(cell) for cell in row] == header
+    ]
     return table.without(pd.Index(again), "repeats the header")
 
 
