@@ -113,11 +113,11 @@ def cut_at_limit(ends: np.ndarray, horizon: int) -> None:
         ends[start + horizon - 1 : end : horizon] = True
 
 
-def runs_on(obs: np.ndarray) -> bool:
-    """Whether these can only be one episode: they never jump back towards their start, as they would at a reset."""
+def resets(obs: np.ndarray) -> bool:
+    """Whether these ever jump back towards their start, which one episode does not."""
     if obs.dtype.kind != "f" or len(obs) < 3:
-        return len(obs) < 3
+        return False
     obs = obs.reshape(len(obs), -1)
     moves, away = np.abs(np.diff(obs, axis=0)), np.linalg.norm((obs - obs[0]) / (obs.std(axis=0) + 1e-30), axis=1)
     jumps = (moves > 3 * np.quantile(moves, 0.9, axis=0)).any(axis=1)
-    return not (jumps & (away[1:] < away[:-1] / 2)).any()
+    return bool((jumps & (away[1:] < away[:-1] / 2)).any())

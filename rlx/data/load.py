@@ -13,7 +13,7 @@ from rlx.core.errors import InputError, reading, unknown
 from rlx.core.limits import check_file, check_size, within_memory
 from rlx.core.pickles import load_pickle, unwrapped
 from rlx.data import flat, imitation, minari
-from rlx.data.boundaries import runs_on
+from rlx.data.boundaries import resets
 from rlx.data.checks import Checker
 from rlx.data.raw import Raw, from_episodes, join
 from rlx.envs.task import Task
@@ -53,10 +53,7 @@ def load_demonstrations(
     path = source if isinstance(source, Path) else Path("demos")
     with within_memory(path):
         raw = _read(path, task, threads) if isinstance(source, Path) else _read_values(path, source, task)
-        if raw.unmarked and (task is None or task.terminates) and not _is_one_episode(raw, task):
-            raise InputError(
-                f"{path} does not mark where its episodes end. Add 'episode', with a number for each step."
-            )
+        _check_marked(path, raw, task, may_be_one=raw.lines is not None)
         demonstrations = Checker(path, raw).demonstrations(task, endings)
     if clipped := demonstrations.clipped_actions:
         assert demonstrations.episodes.actions is not None
@@ -65,8 +62,12 @@ def load_demonstrations(
     return demonstrations
 
 
-def _is_one_episode(raw: Raw, task: Task | None) -> bool:
-    return (task is None or len(raw.observations) <= task.horizon) and runs_on(raw.observations[:])
+def _check_marked(path: Path, raw: Raw, task: Task | None, may_be_one: bool) -> None:
+    """A log, or a file among others in a folder, may be one episode with no marks. A set of arrays seldom is."""
+    if not raw.unmarked or (task and not task.terminates):
+        return
+    if not may_be_one or (task and len(raw.observations) > task.horizon) or resets(raw.observations[:]):
+        raise InputError(f"{path} does not mark where its episodes end. Add 'episode', with a number for each step.")
 
 
 def _read_values(path: Path, content: Any, task: Task | None) -> Raw:
@@ -125,6 +126,7 @@ def _read(path: Path, task: Task | None, threads: int) -> Raw:
     parts = [_read(member, task, threads) for member in members]
     for member, part in zip(members, parts, strict=True):
         Checker(member, part).check_numbers()  # so that a NaN is blamed on its own file
+        _check_marked(member, part, task, may_be_one=True)
         part.unmarked = False
         if len(part.endings) == 1 and (part.names is None or part.names[0].isdecimal()):
             part.names = (member.stem,)

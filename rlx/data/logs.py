@@ -78,7 +78,10 @@ def read_log(path: Path, task: Task | None) -> Raw:
         if task and task.mdp and "actions" in arrays:
             arrays["episode_terminals"] = _impossible_moves(path, task, arrays["observations"], arrays["actions"])
     table.report(roles)
-    return read_flat(path, arrays, task, table.cells.index.to_numpy())
+    raw = read_flat(path, arrays, task, table.cells.index.to_numpy())
+    if raw.unmarked:
+        log.info(f"{path} has no column that marks episodes, so its rows are read as {len(raw.endings):,}.")
+    return raw
 
 
 def _numbering(table: Table, name: str, counts: bool) -> np.ndarray:

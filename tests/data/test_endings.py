@@ -110,6 +110,8 @@ def test_vector_environments_sorted_sheets_and_joined_logs():
     assert read(saved(table.iloc[np.argsort(table.step // 5, kind="stable")])) == truth(FALLS)
     assert read(saved(table.assign(episode=table.episode % 2, step=range(len(table))))) == truth(FALLS)
     assert sorted(read(saved(table.sample(frac=1, random_state=0)))[0]) == sorted(truth(FALLS)[0])
+    with pytest.raises(InputError, match="line 3, column episode holds 'l'"):
+        read(saved(table.assign(episode=table.episode.astype(str).mask(table.index == 1, "l"))))
     with pytest.raises(InputError, match="step 1 twice in one episode"):
         read(saved(interleaved.assign(episode=0)))
     Path("log.csv").write_text(table.to_csv(index=False) * 2 + "Total,1,2,3,4,5,6\n")
@@ -117,7 +119,14 @@ def test_vector_environments_sorted_sheets_and_joined_logs():
 
 
 def test_a_file_with_no_marks_is_one_episode_only_if_it_runs_on():
-    assert read(saved(frame(FALLS[:1]))) == read(columns(FALLS[:1])) == truth(FALLS[:1])
+    assert read(saved(frame(FALLS[:1]))) == truth(FALLS[:1])
+    Path("set").mkdir()
+    for number, episode in enumerate(FALLS, 1):
+        np.savez(f"set/{number}.npz", **columns([episode]))
+    assert read(Path("set")) == truth(FALLS)
+    assert load_demonstrations(Path("set"), CARTPOLE).names == ("1", "2", "3", "4")
+    with pytest.raises(InputError, match="does not mark where its episodes end"):
+        read(columns(FALLS))
     table = frame(FALLS, "episode")
     with pytest.raises(InputError, match="does not mark where its episodes end"):
         read(saved(table.drop(columns="episode").assign(step=range(len(table)))))

@@ -6,6 +6,7 @@ import pickle
 import subprocess
 import sys
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
@@ -73,6 +74,24 @@ def test_a_dict_observation_is_read_however_it_was_saved():
         np.testing.assert_array_equal(load_demonstrations(source, REACH).episodes.observations, expected, str(source))
     with pytest.raises(InputError, match="but the environment needs gear, position"):
         load_demonstrations(arrays | {"obs": {"goal": parts["goal"]}}, REACH)
+
+
+def test_a_minari_sets_parts_are_matched_by_name():
+    from minari.data_collector import EpisodeBuffer
+    from minari.dataset.minari_storage import MinariStorage
+
+    _, _, parts, expected = reaching()
+    space = REACH.native_spaces[0]
+    storage = MinariStorage.new(Path("data").resolve(), space, REACH.action_space)
+    flags = {"terminations": [False] * 9, "truncations": [False] * 9, "rewards": [0.0] * 9}
+    obs = {key: part[:10] for key, part in parts.items()}
+    storage.update_episodes([EpisodeBuffer(observations=obs, actions=np.zeros(9, int), **flags)])
+    reordered = replace(REACH, converted_from=(spaces.Dict([(key, space[key]) for key in parts]), REACH.action_space))
+    for task, order in ((REACH, range(7)), (reordered, [5, 6, 3, 4, 0, 1, 2])):
+        task = replace(task, observation_space=spaces.Box(-9, 9, (7,)))
+        np.testing.assert_array_equal(
+            load_demonstrations(Path("data"), task).episodes.observations, expected[:9, order]
+        )
 
 
 class Twins(Reach):
