@@ -53,8 +53,8 @@ def refusal(*words):
     """The message of a command that must be refused as bad input."""
     ran = run(*words)
     assert (ran.status, ran.out) == (2, ""), ran
-    message = ran.err.replace("made an environment\n", "")
-    assert message.startswith("error: ") and len(message.splitlines()) <= 3, message
+    message = ran.err[ran.err.find("error: ") :]  # after what a reader or a user's environment had to say
+    assert message.startswith("error: ") and len(message.splitlines()) <= 3 and "Traceback" not in ran.err, ran.err
     return message
 
 

@@ -51,7 +51,8 @@ def _store(job: Job, key: str, value: Any) -> Path:
     path = OUTPUTS / "data" / f".{os.getpid()}.{'npz' if key == 'demos' else 'npy'}"
     if key == "demos":
         task = make_task(job.env, job.compute.threads) if job.env else None
-        write_flat(path, load_demonstrations(value, task, job.compute.threads, job.options.endings))
+        endings = job.options.endings or (None if job.method is None or job.method.reads_endings else "truncated")
+        write_flat(path, load_demonstrations(value, task, job.compute.threads, endings))
     else:
         with atomic_write(path) as file:
             np.save(file, np.asarray(value, float), allow_pickle=False)

@@ -19,17 +19,10 @@ from rlx.data.raw import Raw, from_episodes, join
 from rlx.envs.task import Task
 from rlx.store.files import visible_files
 
-BUNDLED = Path(__file__).parent / "bundled"
 log = logging.getLogger(__name__)
 
 type Source = Path | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 type Reader = Callable[[Path, Task | None], Raw]
-
-
-def bundled(task: Task, ranked: bool) -> Path | None:
-    """With `ranked`, a set of better and worse episodes where there is one apart from the skilled ones."""
-    files = {path.stem: path for path in BUNDLED.iterdir()}
-    return (files.get(f"{task.name}.ranked") if ranked else None) or files.get(task.name)
 
 
 def locate(typed: str) -> Path:

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol
 import numpy as np
 from gymnasium import spaces
 
-from rlx.core.episodes import Transitions
 from rlx.core.errors import InputError
 from rlx.core.protocols import Policy, Reward
 
@@ -60,8 +59,6 @@ class Task:
     make_engine: Callable[[int], Engine]
     terminates: bool = True
     """False where only the time limit ends an episode."""
-    is_terminal: Callable[[Transitions], np.ndarray | None] | None = None
-    """Whether the task ends its episode after each of these steps, where the steps alone can tell."""
     converted_from: tuple[spaces.Space, spaces.Space] | None = None
     """The environment's own observation and action spaces, where rlx may have converted them."""
     mdp: TabularMdp | None = None

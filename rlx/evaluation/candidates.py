@@ -1,7 +1,7 @@
 """What is to be judged: each candidate is checked at once, and measured later."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,8 +35,8 @@ def measure_all(candidates: Sequence[Candidate], cache: FeatureCache, reward: Sa
             show(index / len(candidates), each.name)
             measured.append(cache.measured(each.name, each.key, each.measure) if each.key else each.measure())
     if reward and reward.ranked:
-        known = set(reward.run.demonstrations.names)
-        reward.run.cache.remember([each for each in measured if each.name not in known and each.features is not None])
+        named = (replace(each, name=reward.name_for(each)) for each in measured if each.features is not None)
+        reward.run.cache.remember([each for each in named if each.name not in reward.run.demonstrations.names])
     return measured
 
 

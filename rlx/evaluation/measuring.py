@@ -52,8 +52,9 @@ class Measurer:
         except InputError:
             kinds = "a run folder, an SB3 zip, a file of episodes, module:function, noop or random"
             raise InputError(f"policies names {name}, which does not exist. Each must be {kinds}.") from None
-        load = partial(load_demonstrations, path, self.task, self.compute.threads, self.endings)
-        key = self._key(digest_path(path), "endings", self.endings)
+        endings = self.endings or "truncated"  # no reward reads them, so nobody is asked
+        load = partial(load_demonstrations, path, self.task, self.compute.threads, endings)
+        key = self._key(digest_path(path), endings)
         return Candidate(name, lambda: self.of_episodes(name, load()), key, lambda: Footage(load().episodes.first(1)))
 
     def _key(self, *own: object) -> list[object] | None:

@@ -60,9 +60,9 @@ class Brex(Ranking, Bayesian):
 
             table = read_features(Path(setup.sources.features))
             names, no_pairs = table.names or numbered(len(table.rows)), np.zeros((0, 2), int)
-            returns = getattr(table, "returns", None)
             self.rank(
-                setup, CachedDemonstrations(table.rows, names, None, returns, no_pairs, "", 0, 1.0, None, table.columns)
+                setup,
+                CachedDemonstrations(table.rows, names, None, table.returns, no_pairs, "", 0, 1.0, None, table.columns),
             )
             return
         setup.task.reward_mask()

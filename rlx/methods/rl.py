@@ -24,6 +24,7 @@ class RlSettings(MethodSettings):
 @register("method")
 class Rl(PolicyMethod):
     Settings = RlSettings
+    reads_endings = False
 
     def keys(self, env: Env | None, sources: Sources) -> list[str]:
         if sources.reward:

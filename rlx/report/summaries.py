@@ -133,6 +133,8 @@ def demos(result: Result) -> list[str]:
     lines = [
         f"Episodes      {result['episodes']:,}: {result['terminated']:,} terminated, {result['truncated']:,} truncated"
     ]
+    if result["unknown_endings"]:
+        lines[0] += f", {result['unknown_endings']:,} unknown (give env= or endings=)"
     lines.append(f"Steps         {result['steps']:,} ({result['length_min']:,} to {result['length_max']:,} each)")
     if result["return_mean"] is None:
         lines.append("True return   not recorded")

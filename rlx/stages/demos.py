@@ -10,6 +10,7 @@ from rlx.config.job import Job
 from rlx.core.episodes import Demonstrations
 from rlx.core.errors import InputError, RlxError
 from rlx.core.protocols import Policy
+from rlx.data.checks import count_endings
 from rlx.data.load import load_demonstrations
 from rlx.data.write import FLAT_SUFFIXES, check_destination, write_demonstrations, write_flat
 from rlx.envs.settings import make_task
@@ -121,8 +122,7 @@ def _summary(demonstrations: Demonstrations, task: Task | None) -> dict[str, Any
         **{f"return_{name}": value for name, value in statistics.items()},
         "length_min": int(episodes.lengths.min()),
         "length_max": int(episodes.lengths.max()),
-        "terminated": int(episodes.terminated.sum()),
-        "truncated": int((~episodes.terminated).sum()),
+        **count_endings(demonstrations),
         "observations": shape_in_words(episodes.observations.shape[1:]),
         "actions": None if episodes.actions is None else shape_in_words(episodes.actions.shape[1:]),
         "clipped_actions": demonstrations.clipped_actions,

@@ -147,7 +147,8 @@ def _judge(job: Job, rows: list[dict[str, Any]], measured: list[Measured], rewar
     elif any(row["suspect"] for row in rows):
         again = job.as_command("mcmc", ("policies", "policy_features", "posterior", "preferences", "video"))
         again = f"rlx mcmc {for_shell([f'run={reward.run.path}'])}" if job.options.reward else again
-        rank = f", rank it by name in a CSV with columns better,worse, and run: {again} preferences=FILE"
+        name = next(reward.name_for(each) for row, each in zip(rows, measured, strict=True) if row["suspect"])
+        rank = f", rank it by name ({name}) in a CSV with columns better,worse, and run: {again} preferences=FILE"
         demonstrate = " before you trust it, or demonstrate the states that it visits."
         advice = f"Watch a suspect policy{rank if reward.ranked else demonstrate}"
     return {"delta": job.options.delta, "converged": converged, "advice": advice}

@@ -1,6 +1,7 @@
 """`rlx train`: learn a policy, a reward or features."""
 
 import logging
+from dataclasses import replace
 from typing import Any
 
 from rlx.config import identity
@@ -52,8 +53,9 @@ def _train(job: Job, folder: StageFolder, continued: bool, ranked_later: bool = 
     method, own, before = job.method, identity.training_settings(job), (folder.manifest() or {}).get("inputs", {})
     inputs, used = identity.input_digests(own), identity.plugins_used(job)
     reward = open_reward(job, before.get("posterior")) if "reward" in own and job.options.reward else None
+    sources = job.options if method.reads_endings else replace(job.options, endings=job.options.endings or "truncated")
     setup = Setup(
-        *(folder.path, job.env, job.options, method.skill, job.rl, job.pretrain, job.options.seed, job.compute),
+        *(folder.path, job.env, sources, method.skill, job.rl, job.pretrain, job.options.seed, job.compute),
         *(reward, before.get("demos") if continued else None, ranked_later),
     )
     code = {"env": setup.task.source if "env" in own else None, "plugins": source_digest(used)}

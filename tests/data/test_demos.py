@@ -17,7 +17,8 @@ from hypothesis import strategies as st
 
 from rlx.core import limits
 from rlx.core.errors import InputError
-from rlx.data.load import BUNDLED, load_demonstrations
+from rlx.data.load import load_demonstrations
+from rlx.data.sources import BUNDLED
 
 PENDULUM, CARTPOLE = task_of("env=pendulum"), task_of("env=cartpole")
 

@@ -37,7 +37,7 @@ def test_own_features_need_no_torch_and_meet_the_stopping_rule():
     )
     out, err = start("mcmc", "algo=brex", "features=f.csv", "ranking=order", "json=true", prelude=check).communicate()
     sampled = json.loads(out)
-    assert err.strip() == "set()"
+    assert err.splitlines()[-1] == "set()"
     assert sampled["ess_min"] >= 10_000 and sampled["rhat_max"] < 1.01 and "order" in sampled["evidence"]
     assert weights_of(sampled).shape[::2] == (128, 3)
 

@@ -32,6 +32,8 @@ class MethodSettings(Settings):
 class Method:
     Settings: Any = MethodSettings
     skill: Skill = "skilled"
+    reads_endings = True
+    """If not, the user is not asked how episodes ended."""
     has_policy = has_reward = has_posterior = False
 
     def __init__(self, settings: Any) -> None:

@@ -69,6 +69,14 @@ class SavedReward:
     def demonstration_rows(self) -> list[Measured]:
         return summary_rows(self.run)
 
+    def name_for(self, policy: Measured) -> str:
+        """In preferences. Tables of policies and of demonstrations may both number their rows from 1."""
+        cached = self.run.demonstrations
+        row = cached.names.index(policy.name) if policy.name in cached.names else None
+        return (
+            policy.name if row is None or np.array_equal(cached.sums[row], policy.features) else f"policy_{policy.name}"
+        )
+
     def scale(self) -> Metrics:
         """Of the demonstrations behind it."""
         return {key: self.run.result[key] for key in ("demo_length", "demo_return") if key in self.run.result}
