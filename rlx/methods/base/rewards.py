@@ -73,9 +73,7 @@ class SavedReward:
         """In preferences. Tables of policies and of demonstrations may both number their rows from 1."""
         cached = self.run.demonstrations
         row = cached.names.index(policy.name) if policy.name in cached.names else None
-        return (
-            policy.name if row is None or np.array_equal(cached.sums[row], policy.features) else f"policy_{policy.name}"
-        )
+        return policy.name if row is None or np.all(cached.sums[row] == policy.features) else f"policy_{policy.name}"
 
     def scale(self) -> Metrics:
         """Of the demonstrations behind it."""
