@@ -1,21 +1,16 @@
-"""The default sampler: tempered warm-up, then Hamiltonian Monte Carlo until the diagnostics are met."""
-
-from dataclasses import asdict, replace
+"""The sampler of the papers' models: tempered warm-up, then Hamiltonian Monte Carlo until the diagnostics are met."""
 
 import numpy as np
 
 from rlx.core.protocols import Metrics, State
 from rlx.core.seeding import stream
 from rlx.inference import warmup
-from rlx.inference.diagnostics import Diagnostics, diagnose
 from rlx.inference.hamiltonian import Kernel, mirror
 from rlx.inference.model import Chains, Model
+from rlx.inference.sampler import CHAINS, ROUND, Sampler
 from rlx.inference.settings import Mcmc
 
-CHAINS, CHEAP_CHAINS = 64, 128
-"""R-hat under 1.01 needs about 100 effective draws a chain, so more chains may overshoot an ESS of 10,000."""
-ROUND = 8
-MARGIN = 1.12
+CHEAP_CHAINS = 128
 
 
 def _decorrelating_lag(trial: np.ndarray) -> int:
@@ -33,13 +28,10 @@ def _decorrelating_lag(trial: np.ndarray) -> int:
     return ROUND
 
 
-class HmcSampler:
-    """A learner whose steps are rounds. `draws[chain, draw, coordinate]` is valid once `converged`."""
-
+class HmcSampler(Sampler):
     def __init__(self, model: Model, settings: Mcmc, seed: int, threads: int = 1) -> None:
-        self.model, self.settings, self.seed, self.threads = model, settings, seed, threads
-        self.step = 0
-        self.chain_count = settings.chains or (CHEAP_CHAINS if model.cheap else CHAINS)
+        super().__init__(settings, seed, threads, CHEAP_CHAINS if model.cheap else CHAINS)
+        self.model = model
         size = model.prior.size
         population = max(warmup.population_size(size), self.chain_count)
         self.chains = Chains.at(model, model.sample_prior(stream(seed, "prior"), population))
@@ -47,19 +39,16 @@ class HmcSampler:
         self.anchors: np.ndarray | None = None
         """The population at the end of warm-up, which the model stays adapted to from then on."""
         self.normal: np.ndarray | None = None
-        self.blocks: list[np.ndarray] = []
-        self.passed: np.ndarray | None = None
-        """The weights that met the diagnostics, so that the result need not expand the draws again."""
-        self.thinning, self.next_check, self.done = 1, int(1.35 * settings.ess / self.chain_count) + ROUND, False
-        self.diagnostics = Diagnostics(0.0, np.inf)
 
-    @property
-    def draws(self) -> np.ndarray:
-        return np.concatenate(self.blocks, axis=1) if self.blocks else self.chains.z[: self.chain_count, None]
+    def position(self, rng: np.random.Generator) -> np.ndarray:
+        return self.chains.z[: self.chain_count]
+
+    def expand(self, draws: np.ndarray) -> np.ndarray:
+        return self.model.weights(draws, stream(self.seed, "unseen directions")).astype(np.float32)
 
     @property
     def progress(self) -> float:
-        return 0.1 * self.kernel.temperature + 0.9 * min(self.diagnostics.ess_min / self.settings.ess, 1)
+        return 0.1 * self.kernel.temperature + 0.9 * super().progress
 
     def advance(self) -> Metrics:
         rng = stream(self.seed, "hmc", self.step)
@@ -70,7 +59,7 @@ class HmcSampler:
                 return {"mcmc/temperature": self.kernel.temperature, "mcmc/step_size": self.kernel.step_size}
             if self.anchors is None:
                 return self._finish_warm_up(rng)
-            return self._draw(rng)
+            return self.draw(rng)
 
     def _finish_warm_up(self, rng: np.random.Generator) -> Metrics:
         model = self.model
@@ -82,68 +71,24 @@ class HmcSampler:
         self.chains = chains[np.arange(self.chain_count)]
         trial = []
         for _ in range(2 * ROUND):
-            self._transition(rng)
+            self.transition(rng)
             trial.append(self.chains.z)
         self.thinning = _decorrelating_lag(np.stack(trial))
         return {"mcmc/step_size": self.kernel.step_size, "mcmc/leapfrog_steps": self.kernel.steps}
 
-    def _transition(self, rng: np.random.Generator) -> float:
+    def transition(self, rng: np.random.Generator) -> float:
         self.chains, accepted = self.kernel.move(self.model, self.chains, rng)
         if self.normal is not None:
             self.chains = mirror(self.model, self.chains, self.normal, 1.0, rng)
         return accepted
 
-    def _draw(self, rng: np.random.Generator) -> Metrics:
-        kept, accepted = [], []
-        for _ in range(max(1, ROUND // self.thinning)):
-            accepted += [self._transition(rng) for _ in range(self.thinning)]
-            kept.append(self.chains.z)
-        self.blocks.append(np.stack(kept, axis=1))
-        metrics = {"mcmc/acceptance": float(np.mean(accepted))}
-        if sum(block.shape[1] for block in self.blocks) >= self.next_check:
-            self._check()
-            metrics |= {f"mcmc/{name}": value for name, value in asdict(self.diagnostics).items()}
-        return metrics
-
-    def _check(self) -> None:
-        """Stop, or plan how far to go before the next check, thinning so that memory stays bounded."""
-        draws, settings = self.draws, self.settings
-        self.diagnostics = found = diagnose(draws, self.threads)
-        if found.meets(settings.ess, settings.rhat):
-            weights = self.weights()
-            self.diagnostics = found = found.worst(diagnose(weights, self.threads))
-            self.done = found.meets(settings.ess, settings.rhat)
-            self.passed = weights if self.done else None
-        shortfall = max(settings.ess / max(found.ess_min, 1), (found.rhat_max - 1) / (settings.rhat - 1))
-        self.next_check = int(draws.shape[1] * min(MARGIN * shortfall, 4))
-        while not self.done and self.next_check > 4 * max(settings.ess / self.chain_count, 1 / (settings.rhat - 1)):
-            draws, self.thinning, self.next_check = draws[:, 1::2], 2 * self.thinning, self.next_check // 2
-        self.blocks = [draws]
-
-    def diagnose(self) -> Diagnostics:
-        return self.diagnostics if self.passed is not None else diagnose(self.weights(), self.threads)
-
-    def weights(self) -> np.ndarray:
-        if self.passed is not None:
-            return self.passed
-        return self.model.weights(self.draws, stream(self.seed, "unseen directions")).astype(np.float32)
-
     def state(self) -> State:
-        plain = {name: getattr(self, name) for name in ("step", "anchors", "normal", "thinning", "next_check", "done")}
-        blocks = {"draws": self.draws} if self.blocks else {}
-        return {
-            **plain,
-            **blocks,
-            "chains": vars(self.chains),
-            "kernel": vars(self.kernel),
-            "ess": self.diagnostics.ess_min,
-        }
+        plain = {"anchors": self.anchors, "normal": self.normal}
+        return super().state() | plain | {"chains": vars(self.chains), "kernel": vars(self.kernel)}
 
     def restore(self, state: State) -> None:
-        for name in ("step", "anchors", "normal", "thinning", "next_check", "done"):
-            setattr(self, name, state[name])
+        super().restore(state)
+        self.anchors, self.normal = state["anchors"], state["normal"]
         self.chains, self.kernel = Chains(**state["chains"]), Kernel(**state["kernel"])
-        self.blocks = [state["draws"]] if "draws" in state else []
-        self.diagnostics = replace(self.diagnostics, ess_min=state["ess"])
         if self.anchors is not None:
             self.model.adapt(self.anchors)
