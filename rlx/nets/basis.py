@@ -1,0 +1,201 @@
+"""Features of a step that owe nothing to the ranking: simple shapes of each input, of its change, and of the ending."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from rlx.core.episodes import Episodes, Transitions
+from rlx.core.protocols import State
+from rlx.envs.spaces import choice_counts, is_image
+
+SHARES = {
+    "length": 6, "terminated": 6, "effort": 6, "moved": 1, "action": 2,
+    "linear": 24, "end": 4, "square": 7, "waves": 10, "change": 4, "size": 7, "end_size": 4,
+    "deviation": 4, "distance": 4, "end_side": 4, "end_band": 4, "square_change": 2, "size_change": 2,
+    "band_change": 24, "band_motion": 12, "cell_change": 6, "cell_motion": 6,
+}  # fmt: skip
+"""Each family's part of the prior, which its features share. Where there are too many, the later families go."""
+MOST_FEATURES, SAMPLED_STEPS = 1024, 100_000
+WAVES, WAVE_LENGTHS = 96, (1.0, 2.0)
+BANDS, CELLS = (14, 7, 4, 2), 6
+"""How many of each fit into an image's height."""
+
+type Families = dict[str, Callable[[], np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Scaler:
+    """It drops the inputs that never varied, and gives the others in SDs."""
+
+    varied: np.ndarray
+    mean: np.ndarray
+    spread: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> Scaler:
+        values = values if len(values) else np.zeros((1, values.shape[1]))
+        varied = np.ptp(values, axis=0) > 1e-6 * np.abs(values).max(axis=0)
+        return cls(varied, values.mean(axis=0, dtype=float), values.std(axis=0, dtype=float))
+
+    def __call__(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From 0, which often means something, and from the mean."""
+        mean, spread = (each[self.varied].astype(np.float32) for each in (self.mean, self.spread))
+        values = values[:, self.varied].astype(np.float32, copy=False)
+        return values / spread, (values - mean) / spread
+
+    def moved(self, values: np.ndarray) -> np.ndarray:
+        fixed = self.mean[~self.varied]
+        return (np.abs(values[:, ~self.varied] - fixed) > 1e-5 * np.abs(fixed)).any(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Basis:
+    """A feature map of steps, which is fitted to the scales of some episodes and to nothing else."""
+
+    state_choices: list[int]
+    action_choices: list[int]
+    reads_actions: bool
+    knows_final: bool
+    """Whether those episodes held what followed their last action. If not, an ending is judged by what came before."""
+    visible: np.ndarray | None
+    """Of an image: the pixels that a reward may see."""
+    scalers: dict[str, Scaler]
+    frequencies: np.ndarray
+    phases: np.ndarray
+
+    @classmethod
+    def fit(
+        cls,
+        episodes: Episodes,
+        observations: spaces.Space,
+        actions: spaces.Space,
+        mask: Sequence[Sequence[int]] | None,
+        rng: np.random.Generator,
+    ) -> Basis:
+        choices = [[] if isinstance(each, spaces.Box) else choice_counts(each) for each in (observations, actions)]
+        rows = np.unique(np.linspace(0, episodes.steps - 1, SAMPLED_STEPS).astype(int))
+        scalers, visible, size = {}, None, 0
+        if episodes.actions is not None:
+            scalers["actions"] = Scaler.of(_encoded(episodes.actions[rows], choices[1]))
+        if is_image(observations):
+            visible = np.ones(episodes.observations.shape[-2:], bool)
+            for top, bottom, *sides in mask or ():
+                visible[top : bottom + 1, slice(sides[0], sides[1] + 1) if sides else slice(None)] = False
+        else:
+            last = episodes.offsets[1:] - 1
+            steps, ends = (episodes.transitions(each).next_obs for each in (np.union1d(rows, last), last))
+            ends = _encoded(ends, choices[0])[episodes.terminated]
+            states = Scaler.of(_encoded(steps, choices[0]))
+            scalers |= {"states": states, "ends": Scaler.of(ends), "end_sizes": Scaler.of(np.abs(ends))}
+            size = int(states.varied.sum())
+        # Each wave runs across two or three inputs, which lets a reward depend on them together.
+        crossed = rng.random((size, WAVES)).argsort(axis=0) < rng.integers(2, 4, WAVES)
+        frequencies = crossed * rng.standard_normal((size, WAVES)) / rng.choice(WAVE_LENGTHS, WAVES)
+        known = episodes.actions is not None, episodes.final_observations is not None
+        waves = (each.astype(np.float32) for each in (frequencies, rng.uniform(0, 2 * np.pi, WAVES)))
+        return cls(choices[0], choices[1], *known, visible, scalers, *waves)
+
+    def __call__(self, steps: Transitions) -> np.ndarray:
+        families = self._families(steps)
+        return np.hstack([families[name]() for name in self._sizes], dtype=np.float32)
+
+    @property
+    def shares(self) -> np.ndarray:
+        return np.concatenate([np.full(size, SHARES[name] / size) for name, size in self._sizes.items()])
+
+    @property
+    def names(self) -> list[str]:
+        return [f"{name}_{index}" for name, size in self._sizes.items() for index in range(size)]
+
+    @cached_property
+    def _sizes(self) -> dict[str, int]:
+        """Of the families that are kept."""
+        shape = (1, *self.visible.shape) if self.visible is not None else self._shape("states", self.state_choices)
+        obs, actions = np.zeros((1, *shape), int), np.zeros((1, *self._shape("actions", self.action_choices)), int)
+        families, sizes = self._families(Transitions(obs, actions, obs, np.zeros(1, bool))), dict[str, int]()
+        for name in (name for name in SHARES if name in families):
+            size = families[name]().shape[1]
+            if size and (name == "linear" or sum(sizes.values()) + size <= MOST_FEATURES):
+                sizes[name] = size
+        return sizes
+
+    def _shape(self, name: str, choices: list[int]) -> tuple[int]:
+        return (len(choices or self.scalers[name].mean) if name in self.scalers else 0,)
+
+    def _families(self, steps: Transitions) -> Families:
+        over = steps.terminated[:, None].astype(np.float32)
+        families: Families = {"length": lambda: np.ones_like(over), "terminated": lambda: over}
+        raw = centred = over[:, :0]
+        if self.reads_actions and self.action_choices:
+            families["action"] = lambda: _encoded(steps.actions, self.action_choices)
+        elif self.reads_actions:
+            raw, centred = self.scalers["actions"](steps.actions)
+            families |= {"action": lambda: centred, "effort": lambda: np.vecdot(raw, raw)[:, None]}
+        if self.visible is not None:
+            return families | _image_families(steps, self.visible)
+        return families | self._vector_families(steps, over, raw, centred)
+
+    def _vector_families(self, steps: Transitions, over: np.ndarray, *actions: np.ndarray) -> Families:
+        first, after = (_encoded(each, self.state_choices) for each in (steps.obs, steps.next_obs))
+        after = after if self.knows_final else np.where(over, first, after)
+        states = self.scalers["states"]
+        (raw, x), (raw_before, before), (raw_end, end) = states(after), states(first), self.scalers["ends"](after)
+        plain: Families = {"moved": lambda: states.moved(after), "linear": lambda: x, "end": lambda: over * end}
+        if self.state_choices:
+            return plain
+        raw_both, both = np.hstack([raw, actions[0]]), np.hstack([x, actions[1]])
+        return plain | {
+            "square": lambda: raw_both**2,
+            "size": lambda: np.abs(raw_both),
+            "deviation": lambda: both**2,
+            "distance": lambda: np.abs(both),
+            "change": lambda: x - before,
+            "square_change": lambda: raw**2 - raw_before**2,
+            "size_change": lambda: np.abs(raw) - np.abs(raw_before),
+            "end_size": lambda: over * np.abs(raw_end),
+            "end_side": lambda: over * np.tanh(3 * end),
+            "end_band": lambda: over * np.tanh(3 * self.scalers["end_sizes"](np.abs(after))[1]),
+            "waves": lambda: np.cos(x @ self.frequencies + self.phases),
+        }
+
+    def state(self) -> State:
+        own = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return own | {"scalers": {name: vars(each) for name, each in self.scalers.items()}}
+
+    @classmethod
+    def from_state(cls, state: dict[str, Any]) -> Basis:
+        return cls(**state | {"scalers": {name: Scaler(**each) for name, each in state["scalers"].items()}})
+
+
+def _encoded(values: np.ndarray, choices: list[int]) -> np.ndarray:
+    """Choices as one-hot rows."""
+    if not choices:
+        return values
+    columns = values.reshape(len(values), len(choices)).T
+    return np.hstack([each[:, None] == np.arange(size) for each, size in zip(columns, choices, strict=True)], dtype="f")
+
+
+def _windows(size: int, counts: Sequence[int], overlap: int) -> np.ndarray:
+    """[pixel, window]: for each count, windows of that share of the size, `overlap` of them over each pixel."""
+    place = (np.arange(size)[:, None] + 0.5) / size
+    return np.hstack([(place * n - np.arange((n - 1) * overlap + 1) / overlap) // 1 == 0 for n in counts], dtype="f")
+
+
+def _image_families(steps: Transitions, visible: np.ndarray) -> Families:
+    """What changes between frames. Summed over an episode, a signed change is what came or went for good."""
+    # Three channels are colours, and any others a stack whose last is the newest frame.
+    before, after = (obs.mean(axis=1) if obs.shape[1] == 3 else obs[:, -1] for obs in (steps.obs, steps.next_obs))
+    change = np.subtract(after, before, dtype=np.float32) * (visible / np.float32(255))
+    (height, width), count = visible.shape, len(change)
+    signed, moving = (each @ _windows(width, [CELLS], 1) for each in (change, np.abs(change)))
+    bands, cells = _windows(height, BANDS, 2), _windows(height, [CELLS], 1).T
+    return {
+        "band_change": lambda: signed.sum(axis=2) @ bands,
+        "band_motion": lambda: moving.sum(axis=2) @ bands,
+        "cell_change": lambda: (cells @ signed).reshape(count, -1),
+        "cell_motion": lambda: (cells @ moving).reshape(count, -1),
+    }
