@@ -1,4 +1,4 @@
-# The keys that every command takes, so that the same words find the same run.
+# The keys that every command takes, so that the same overrides find the same run.
 defaults:
   - _self_
   - rl: ppo
@@ -26,7 +26,7 @@ preferences: null
 features: null
 init: null
 reward: null # for algo=rl: a run whose learned reward to optimise, instead of the true one
-reward_estimate: mean # or map, of a posterior
+reward_estimate: cvar # of a posterior or an ensemble: guard against its worst draws; or mean, map
 
 policies: null
 policy_features: null

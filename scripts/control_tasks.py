@@ -72,7 +72,11 @@ class Thermostat(Control):
         inside, outside, *idle = self.state
         noise = self.np_random.standard_normal(12).tolist()
         inside += 0.05 * (outside - inside) + 0.7 * action + 0.1 * noise[0]
-        self.state = [inside, outside + 0.2 * noise[1], *(0.9 * a + 0.4 * b for a, b in zip(idle, noise[2:], strict=True))]
+        self.state = [
+            inside,
+            outside + 0.2 * noise[1],
+            *(0.9 * a + 0.4 * b for a, b in zip(idle, noise[2:], strict=True)),
+        ]
         return -abs(inside - 21) - 0.4 * action, False
 
 

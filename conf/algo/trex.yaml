@@ -4,4 +4,4 @@ algo:
   name: trex
   features: 64
   network: null # a plug-in in place of the first layers
-  ensemble: null # 4 networks on vectors, 1 on images
+  ensemble: null # 4 networks on vectors, 2 on images

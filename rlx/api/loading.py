@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from copy import deepcopy
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from rlx.api.commands import PathLike
 from rlx.api.process import borrowed
+from rlx.core.episodes import Transitions
 from rlx.core.errors import InputError, unknown
 from rlx.core.plugins import import_plugins
 from rlx.envs import spaces
@@ -64,8 +66,8 @@ def load_posterior(run: PathLike, posterior: PathLike | None = None) -> Posterio
 
 def load_reward(
     run: PathLike, estimate: str = "mean", posterior: PathLike | None = None, plugins: Sequence[str] = ()
-) -> Callable[[Any, Any, Any], Any]:
-    """The run's reward of (observation, action, next observation); of a posterior, its "mean" or "map"."""
+) -> Callable[..., Any]:
+    """The reward of (observation, action, next observation, terminated=False); of a posterior, its "mean" or "map"."""
     if estimate not in ("mean", "map"):
         raise unknown("estimate", estimate, ["mean", "map"])
     with borrowed():
@@ -77,14 +79,17 @@ def load_reward(
         )
         batched = method.reward(saved, estimate, path).function(task)
 
-    def reward(observation: Any, action: Any, next_observation: Any) -> Any:
+    def reward(observation: Any, action: Any, next_observation: Any, terminated: Any = False) -> Any:
         (obs, single), (next_obs, _) = _observations(task, observation), _observations(task, next_observation)
         actions = spaces.working_actions(task.native_spaces[1], as_batch(task.native_spaces[1], action, "action")[0])
         if not len(obs) == len(actions) == len(next_obs):
             raise InputError(
                 f"there are {len(obs)} observations, {len(actions)} actions and {len(next_obs)} next ones."
             )
-        rewards = _in_chunks(batched, obs, actions.astype(task.action_space.dtype), next_obs)
+        if np.shape(terminated) not in ((), (len(obs),)):
+            raise InputError(f"terminated has shape {np.shape(terminated)}, but there are {len(obs)} observations.")
+        columns = obs, actions.astype(task.action_space.dtype), next_obs, np.full(len(obs), terminated, bool)
+        rewards = _in_chunks(lambda *part: batched(Transitions(*part)), *columns)
         return float(rewards[0]) if single else rewards
 
     return reward
@@ -93,10 +98,11 @@ def load_reward(
 class LearnedReward(gym.Wrapper):
     """Gives a learned reward in place of the environment's, which moves to `info["true_reward"]`."""
 
-    def __init__(self, env: gym.Env, reward: PathLike | Callable[[Any, Any, Any], Any]) -> None:
+    def __init__(self, env: gym.Env, reward: PathLike | Callable[..., Any]) -> None:
         """`reward` is a run folder, or a function from `load_reward`."""
         super().__init__(env)
         self.learned = reward if callable(reward) else load_reward(reward)
+        self.reads_endings = "terminated" in signature(self.learned).parameters
         self.last: Any = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
@@ -106,5 +112,6 @@ class LearnedReward(gym.Wrapper):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         observation, true_reward, terminated, truncated, info = self.env.step(action)
-        reward, self.last = self.learned(self.last, action, observation), deepcopy(observation)
+        ending = {"terminated": terminated} if self.reads_endings else {}
+        reward, self.last = self.learned(self.last, action, observation, **ending), deepcopy(observation)
         return observation, reward, terminated, truncated, info | {"true_reward": true_reward}

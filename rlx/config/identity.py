@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any
@@ -79,14 +80,14 @@ def require(job: Job, group: str) -> None:
         )
 
 
-def run_folder(job: Job) -> Path:
+def run_folder(job: Job, ignoring: Sequence[str] = ()) -> Path:
     if job.options.run:
         return Path(job.options.run)
     require(job, "algo")
     if not job.options.features:
         require(job, "env")
     own = training_settings(job)
-    changed = {key: value for key, value in own.items() if key != "seed" and key not in ("algo", "env")}
+    changed = {key: value for key, value in own.items() if key not in ("seed", "algo", "env", *ignoring)}
     # Composing takes a tenth of a second, so the defaults are looked up only if a typed key could have changed one.
     if any(key == "tuned" or (key not in CHOSEN and key in changed) for key in job.typed):
         defaults = compose(

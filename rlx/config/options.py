@@ -21,7 +21,6 @@ class Options(Sources):
     run: str | None
     json: bool
     plugins: list[str]
-    reward_estimate: str = one_of("mean", "map")
     policies: list[str] | None
     policy_features: str | None
     posterior: str | None

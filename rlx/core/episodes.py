@@ -1,5 +1,6 @@
 """Episodes as flat arrays. The true reward travels apart from them, so that a reward learner cannot read it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -42,6 +43,10 @@ class Transitions:
 
     def __getitem__(self, rows: Any) -> Transitions:
         return Transitions(*(getattr(self, field.name)[rows] for field in fields(self)))
+
+    @classmethod
+    def join(cls, parts: Sequence[Transitions]) -> Transitions:
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
 @dataclass(frozen=True)

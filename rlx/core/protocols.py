@@ -1,23 +1,27 @@
 """The small interfaces between layers."""
 
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import numpy as np
+
+from rlx.core.episodes import Transitions
 
 type State = dict[str, Any]
 """Nested dictionaries of arrays, tensors and JSON values: what a checkpoint holds."""
 
 type Metrics = dict[str, float]
 
+type Reward = Callable[[Transitions], np.ndarray]
+"""One number for each step of a batch."""
+
+type FeatureMap = Callable[[Transitions], np.ndarray]
+"""phi: a batch of steps -> [step, feature]."""
+
 
 class Policy(Protocol):
     def act(self, obs: np.ndarray, rng: np.random.Generator, sample: bool) -> np.ndarray:
         """Actions for a batch of observations: drawn if `sample`, else the most likely ones."""
-
-
-class Reward(Protocol):
-    def __call__(self, obs: np.ndarray, actions: np.ndarray, next_obs: np.ndarray) -> np.ndarray:
-        """Rewards for a batch of transitions."""
 
 
 class Learner(Protocol):

@@ -1,21 +1,24 @@
 """Sums over episodes: of a learned reward, or of the features that are all that a linear reward needs."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from rlx.core.episodes import Episodes
-from rlx.core.protocols import Reward
+from rlx.core.episodes import Episodes, Transitions
+from rlx.core.protocols import FeatureMap, Reward
 
 if TYPE_CHECKING:
     from rlx.envs.task import Outcome
 
-type FeatureMap = Callable[[np.ndarray], np.ndarray]
-"""phi: a batch of observations -> [batch, features]."""
-
 BATCH_VALUES, MOST_ROWS = 2**22, 8192
+KEPT_EPISODES = 256
+"""So many episodes' own sums are enough to tell how they vary."""
+
+
+def of_states(function: Callable[[np.ndarray], np.ndarray]) -> FeatureMap:
+    return lambda steps: function(steps.obs)
 
 
 def _batches(episodes: Episodes) -> Iterator[np.ndarray]:
@@ -25,10 +28,10 @@ def _batches(episodes: Episodes) -> Iterator[np.ndarray]:
 
 def feature_sums(phi: FeatureMap, episodes: Episodes, gamma: float) -> np.ndarray:
     """One row per episode."""
-    sums = np.zeros((len(episodes), phi(episodes.observations[:1]).shape[1]))
+    sums = np.zeros((len(episodes), phi(episodes.transitions(np.arange(1))).shape[1]))
     for rows in _batches(episodes):
         episode = episodes.episode_of(rows)
-        discounted = phi(episodes.observations[rows]) * gamma ** (rows - episodes.offsets[episode])[:, None]
+        discounted = phi(episodes.transitions(rows)) * gamma ** (rows - episodes.offsets[episode])[:, None]
         present, firsts = np.unique(episode, return_index=True)
         sums[present] += np.add.reduceat(discounted, firsts, dtype=np.float64)
     return sums
@@ -37,67 +40,61 @@ def feature_sums(phi: FeatureMap, episodes: Episodes, gamma: float) -> np.ndarra
 class FeatureWatcher:
     """Sums features during a rollout, in batches, so that no episode has to be kept."""
 
-    def __init__(self, phi: FeatureMap, gamma: float) -> None:
-        self.phi, self.gamma = phi, gamma
-        self.ages: dict[int, int] = defaultdict(int)
-        self.total: np.ndarray | float = 0.0
-        self.waiting: list[np.ndarray] = []
-        self.weights: list[float] = []
-        self.newest: dict[int, int] = {}
+    def __init__(self, phi: FeatureMap, gamma: float = 1) -> None:
+        self.phi, self.gamma, self.ages, self.rows = phi, gamma, Counter[int](), 0
+        self.sums: Any = 0.0
+        """A row for each of the first episodes, and one for all the others."""
+        self.waiting: list[tuple[Transitions, np.ndarray, np.ndarray]] = []
+        self.still: dict[tuple[int, bytes], int] = {}
 
     def __call__(self, numbers: np.ndarray, obs: np.ndarray, actions: np.ndarray, outcome: Outcome) -> None:
-        for number, seen in zip(numbers.tolist(), obs, strict=True):
-            weight = self.gamma ** self.ages[number]
-            self.ages[number] += 1
-            # A stalled game shows one frame for thousands of steps, and it need be encoded only once.
-            if obs.ndim > 2 and number in self.newest and np.array_equal(self.waiting[self.newest[number]], seen):
-                self.weights[self.newest[number]] += weight
-                continue
-            self.newest[number] = len(self.waiting)
-            self.waiting.append(seen)
-            self.weights.append(weight)
-        if len(self.waiting) >= min(MOST_ROWS, BATCH_VALUES / obs[0].size):
+        steps = Transitions(obs, actions, outcome.next_obs, outcome.terminated)
+        weights = self.gamma ** np.array([self.ages[number] for number in numbers.tolist()], float)
+        self.ages.update(numbers.tolist())
+        for rows in [slice(None)] if obs.ndim <= 2 else [slice(row, row + 1) for row in range(len(obs))]:
+            if obs.ndim <= 2 or not self._repeats(steps[rows], numbers[rows].item(), weights[rows]):
+                self.waiting.append((steps[rows], numbers[rows], weights[rows]))
+                self.rows += len(weights[rows])
+        if self.rows >= min(MOST_ROWS, BATCH_VALUES / obs[0].size):
             self._flush()
+
+    def _repeats(self, step: Transitions, number: int, weight: np.ndarray) -> bool:
+        """A stalled game shows one frame for thousands of steps, and it need be encoded only once."""
+        if step.terminated[0] or not np.array_equal(step.obs, step.next_obs):
+            return False
+        key = number, step.actions.tobytes()
+        if key in self.still and np.array_equal(self.waiting[self.still[key]][0].obs, step.obs):
+            self.waiting[self.still[key]][2][:] += weight
+            return True
+        self.still[key] = len(self.waiting)
+        return False
 
     def _flush(self) -> None:
         if self.waiting:
-            self.total = self.total + np.array(self.weights) @ self.phi(np.array(self.waiting))
-        self.waiting, self.weights, self.newest = [], [], {}
+            steps, numbers, weights = zip(*self.waiting, strict=True)
+            present, rows = np.unique(np.concatenate(numbers).clip(max=KEPT_EPISODES), return_inverse=True)
+            features = self.phi(Transitions.join(steps))
+            self.sums = self.sums + np.zeros((KEPT_EPISODES + 1, features.shape[1]))
+            self.sums[present] += ((rows == np.arange(len(present))[:, None]) * np.concatenate(weights)) @ features
+        self.waiting, self.still, self.rows = [], {}, 0
 
-    def measured(self) -> dict[str, np.ndarray]:
-        """The mean over the episodes seen."""
+    def measured(self) -> dict[str, Any]:
+        """The mean over the episodes seen, and some of their own sums."""
         self._flush()
-        return {"features": np.asarray(self.total) / len(self.ages)}
+        kept = sorted(number for number in self.ages if number < KEPT_EPISODES)
+        return {"features": self.sums.sum(axis=0) / len(self.ages), "episode_features": self.sums[kept]}
 
 
-class ReturnWatcher:
-    """Sums a learned reward during a rollout, in batches."""
-
+class ReturnWatcher(FeatureWatcher):
     def __init__(self, reward: Reward) -> None:
-        self.reward, self.total, self.seen, self.values = reward, 0.0, set[int](), 0
-        self.waiting: list[tuple[np.ndarray, ...]] = []
+        super().__init__(lambda steps: reward(steps)[:, None])
 
-    def __call__(self, numbers: np.ndarray, obs: np.ndarray, actions: np.ndarray, outcome: Outcome) -> None:
-        self.seen.update(numbers.tolist())
-        self.waiting.append((obs, actions, outcome.next_obs))
-        self.values += obs.size
-        if self.values >= BATCH_VALUES or len(self.waiting) * len(obs) >= MOST_ROWS:
-            self._flush()
-
-    def _flush(self) -> None:
-        if self.waiting:
-            self.total += self.reward(*map(np.concatenate, zip(*self.waiting, strict=True))).sum(dtype=np.float64)
-        self.waiting, self.values = [], 0
-
-    def measured(self) -> dict[str, float]:
-        """The mean over the episodes seen."""
-        self._flush()
-        return {"learned_return": float(self.total / len(self.seen))}
+    def measured(self) -> dict[str, Any]:
+        return {"learned_return": super().measured()["features"].item()}
 
 
 def step_rewards(reward: Reward, episodes: Episodes) -> np.ndarray:
-    batches = map(episodes.transitions, _batches(episodes))
-    return np.concatenate([reward(steps.obs, steps.actions, steps.next_obs) for steps in batches])
+    return np.concatenate([reward(episodes.transitions(rows)) for rows in _batches(episodes)])
 
 
 def reward_sums(reward: Reward, episodes: Episodes) -> np.ndarray:

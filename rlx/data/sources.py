@@ -27,6 +27,7 @@ class Sources(Settings):
     features: str | None
     init: str | None
     reward: str | None
+    reward_estimate: str = one_of("cvar", "mean", "map")
 
     def demonstrations_file(self, task: Task | None, skill: Skill, digest: str | None = None) -> Path | None:
         """The typed file, or else a bundled one: that with the `digest` which a run recorded, if there is one."""

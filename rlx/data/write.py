@@ -11,7 +11,7 @@ from rlx.core.errors import InputError
 from rlx.data.checks import Loaded, ask_for_endings, count_endings
 from rlx.data.minari import write_minari
 from rlx.envs.task import Task
-from rlx.store.files import FORMAT_VERSION, atomic_write
+from rlx.store.files import ARRAYS_VERSION, atomic_write
 
 FLAT_SUFFIXES = (".npz", ".h5", ".hdf5")
 
@@ -58,7 +58,7 @@ def write_flat(path: Path, demonstrations: Demonstrations, next_observations: bo
     arrays |= {name: array for name, array in optional.items() if array is not None}
     # The mark also says that the arrays are in the working form, which takes a task.
     if not isinstance(demonstrations, Loaded) or demonstrations.converted:
-        arrays["rlx_format"] = np.array(FORMAT_VERSION)
+        arrays["rlx_format"] = np.array(ARRAYS_VERSION)
     with atomic_write(path) as file:
         if path.suffix.lower() == ".npz":
             np.savez_compressed(file, allow_pickle=False, **arrays)

@@ -12,11 +12,10 @@ import numpy as np
 from mujoco.batch import Batch
 
 from rlx.core.errors import unknown
-from rlx.core.protocols import Reward
 from rlx.envs.gym import gym_task
 from rlx.envs.screens import cannot_render
 from rlx.envs.settings import GymEnv, WrappedEnv
-from rlx.envs.task import Outcome, Task
+from rlx.envs.task import Formula, Outcome, Task
 
 IMAGE_SIDE, FLOOR_PERIOD = 256, 20.0
 
@@ -141,7 +140,7 @@ class AntEngine(MujocoEngine):
         return np.concatenate([super()._observe(), forces], axis=1, dtype=np.float32)
 
 
-def running_reward(model: mujoco.MjModel, robot: Robot) -> Reward:
+def running_reward(model: mujoco.MjModel, robot: Robot) -> Formula:
     """The reward without its constant. The speed after a step stands in for the unobserved mean over it."""
     speed, forces = model.nq - robot.hidden_positions, model.nq + model.nv - robot.hidden_positions
 

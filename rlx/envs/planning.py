@@ -11,7 +11,7 @@ DENSE_STATES = 128
 """Up to here batched policy iteration is fastest; beyond, sweeps of the sparse table are."""
 TOLERANCE = 1e-9
 """Of values, relative to the largest possible one."""
-OPENING_SWEEPS = 12
+OPENING_SWEEPS, REWARD_BATCH = 12, 128
 
 
 class Planner:
@@ -108,10 +108,18 @@ class Planner:
         """The policy[S, A] for one rewards[S] that picks evenly among the best actions."""
         return greedy(self.optimal_q(rewards[:, None])[..., 0])
 
+    def optimal_values(self, rewards: np.ndarray) -> np.ndarray:
+        """From the start distribution, for each column of rewards."""
+        parts = np.array_split(rewards, -(-rewards.shape[1] // REWARD_BATCH), axis=1)
+        return np.concatenate(
+            [self.mdp.start @ self.optimal_q(np.ascontiguousarray(each)).max(axis=1) for each in parts]
+        )
+
     def policy_loss(self, policy: np.ndarray, rewards: np.ndarray) -> float:
         """The value that `policy` gives up against the best one, from the start distribution."""
-        best = self.optimal_q(rewards[:, None]).max(axis=1)[:, 0]
-        return max(0.0, float(self.mdp.start @ (best - self.evaluate(policy, rewards))))
+        return max(
+            0.0, float(self.optimal_values(rewards[:, None])[0] - self.mdp.start @ self.evaluate(policy, rewards))
+        )
 
 
 def greedy(q: np.ndarray) -> np.ndarray:

@@ -8,7 +8,10 @@ import numpy as np
 from gymnasium import spaces
 
 from rlx.core.errors import InputError
-from rlx.core.protocols import Policy, Reward
+from rlx.core.protocols import Policy
+
+type Formula = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+"""A true reward, of batches of observations, actions and next observations."""
 
 if TYPE_CHECKING:
     from rlx.envs.mdp import TabularMdp
@@ -67,7 +70,7 @@ class Task:
     game: str | None = None
     mask: tuple[tuple[int, ...], ...] | None = None
     """Where the score or the lives show: first and last row, and optionally first and last column."""
-    true_reward: Reward | None = None
+    true_reward: Formula | None = None
     """The reward as a function of any three arrays, where it can be written so. Only reports may call it."""
     make_screen: Callable[[], Screen] | None = None
     paint: Callable[[np.ndarray, np.ndarray], Iterator[np.ndarray]] | None = None

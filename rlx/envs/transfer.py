@@ -8,10 +8,9 @@ import mujoco
 import numpy as np
 from gymnasium import spaces
 
-from rlx.core.protocols import Reward
 from rlx.envs.mujoco import AntEngine, MujocoEngine, Robot, paint_robot, running_reward
 from rlx.envs.settings import TransferEnv
-from rlx.envs.task import Outcome, Task
+from rlx.envs.task import Formula, Outcome, Task
 
 FRAME_SKIP, PIXELS_PER_METRE = 5, 500
 
@@ -114,7 +113,7 @@ class TransferAntEngine(AntEngine):
 
 def transfer_task(settings: TransferEnv, threads: int) -> Task:
     engine: type[MujocoEngine]
-    reward: Reward
+    reward: Formula
     if settings.id in BARRIERS:
         engine, model, body, horizon, observed = MazeEngine, maze_model(settings.id), MAZE, 100, 3
         robot, reward = BALL, maze_reward

@@ -21,11 +21,12 @@ def canonical(reward: Reward, steps: Transitions, others: Transitions, gamma: fl
     The expectations are over the actions and next states of `others`.
     """
     obs = np.concatenate([steps.obs, steps.next_obs])
-    onward = np.zeros(len(obs))
+    onward, going = np.zeros(len(obs)), np.zeros(len(obs), bool)
     for action, next_obs in zip(others.actions, others.next_obs, strict=True):
-        onward += reward(obs, *(np.repeat(each[None], len(obs), axis=0) for each in (action, next_obs))) / len(others)
+        actions, following = (np.repeat(each[None], len(obs), axis=0) for each in (action, next_obs))
+        onward += reward(Transitions(obs, actions, following, going)) / len(others)
     here, there = np.split(onward, 2)
-    return reward(steps.obs, steps.actions, steps.next_obs) + gamma * there - here
+    return reward(steps) + gamma * there - here
 
 
 def epic_distance(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -10,13 +11,22 @@ from rlx.core.episodes import Demonstrations
 from rlx.core.protocols import Policy
 from rlx.envs.planning import Planner, TablePolicy
 from rlx.envs.rollouts import RandomPolicy
+from rlx.envs.task import Task
 from rlx.evaluation.candidates import Candidate
 from rlx.evaluation.measuring import Measurer
-from rlx.methods.base.rewards import LinearReward
+from rlx.inference.bounds import lower_bound
+from rlx.methods.base.rewards import LinearReward, SavedReward
 from rlx.methods.base.run import CHOICES
 from rlx.store.feature_cache import Measured
 
 PLANNED = {"posterior_mean": "mean", "posterior_map": "map"}
+LOSS_VALUES, FEWEST_LOSS_DRAWS = 2**18, 500
+"""Each draw needs its own planning, so the more states there are, the fewer draws bound the loss."""
+
+
+def measurer_for(task: Task, reward: SavedReward | None, *settings: Any) -> Measurer:
+    exact = task.mdp and isinstance(reward, LinearReward)
+    return (ExactMeasurer if exact else Measurer)(task, reward, *settings)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -54,9 +64,26 @@ class ExactMeasurer(Measurer):
             return policy.table
         if isinstance(policy, RandomPolicy):
             return np.full((states, actions), 1 / actions)
+        if getattr(getattr(policy, "design", None), "mixed", False):
+            return policy.table(np.arange(states))  # type: ignore[attr-defined]
         return np.eye(actions)[policy.act(np.arange(states), np.random.default_rng(0), sample=False)]
 
-    def _measure(self, name: str, policy: Policy) -> Measured:
+    @cached_property
+    def _optima(self) -> tuple[np.ndarray, np.ndarray]:
+        """Some draws' rewards [state, draw], and the best value that each allows from the start."""
+        assert self.reward.posterior is not None
+        weights, mdp = self.reward.posterior.weights, self.planner.mdp
+        stride = max(1, weights[..., 0].size // max(LOSS_VALUES // mdp.states, FEWEST_LOSS_DRAWS))
+        rewards = self.state_rewards(weights[:, ::stride].reshape(-1, weights.shape[-1]).astype(float)).T
+        return rewards, self.planner.optimal_values(rewards)
+
+    def _loss_bound(self, table: np.ndarray) -> float:
+        """Brown and Niekum (2018): the value at risk of the policy's loss against each draw's optimal policy."""
+        (rewards, best), mdp = self._optima, self.planner.mdp
+        losses = best - self.planner.visits(table, mdp.start, mdp.gamma, None) @ rewards
+        return max(0.0, -lower_bound(-losses, self.delta))
+
+    def measure(self, name: str, policy: Policy) -> Measured:
         """Exact expectations: from the start distribution without end, and as the best demonstration was made."""
         planner, mdp, reward, table = self.planner, self.planner.mdp, self.reward, self._table(policy)
         gamma, project = (
@@ -69,7 +96,8 @@ class ExactMeasurer(Measurer):
             saved, best = reward.run.state(CHOICES), reward.posterior.evidence.best_demonstration
             first, end = saved["offsets"][best : best + 2]
             alike = planner.visits(table, np.eye(1, mdp.states, saved["states"][first])[0], gamma, end - first)
-            measured = replace(measured, like_for_like=project(alike))
+            bound = self._loss_bound(table) if reward.posterior.converged else None
+            measured = replace(measured, like_for_like=project(alike), policy_loss_bound=bound)
         if mdp.true_weights is None:
             return measured
         rewards = mdp.features @ mdp.true_weights

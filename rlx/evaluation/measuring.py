@@ -32,6 +32,7 @@ class Measurer:
     reward: SavedReward | None
     compute: Compute
     seed: int
+    delta: float
     episodes: int | None = None
     endings: str | None = None
 
@@ -52,7 +53,8 @@ class Measurer:
         except InputError:
             kinds = "a run folder, an SB3 zip, a file of episodes, module:function, noop or random"
             raise InputError(f"policies names {name}, which does not exist. Each must be {kinds}.") from None
-        endings = self.endings or "truncated"  # no reward reads them, so nobody is asked
+        # Nobody is asked for endings that the reward does not read.
+        endings = self.endings or (None if self.reward and self.reward.reads_endings else "truncated")
         load = partial(load_demonstrations, path, self.task, self.compute.threads, endings)
         key = self._key(digest_path(path), endings)
         return Candidate(name, lambda: self.of_episodes(name, load()), key, lambda: Footage(load().episodes.first(1)))
@@ -63,9 +65,9 @@ class Measurer:
 
     def _of_policy(self, name: str, policy: Policy, digest: str | None) -> Candidate:
         key = digest and self._key(digest, self.episodes, self.seed)
-        return Candidate(name, partial(self._measure, name, policy), key, partial(self._film, policy))
+        return Candidate(name, partial(self.measure, name, policy), key, partial(self._film, policy))
 
-    def _measure(self, name: str, policy: Policy) -> Measured:
+    def measure(self, name: str, policy: Policy) -> Measured:
         task, seed = self.task, derive_seed(self.seed, "evaluation")
         watchers = [self.reward.watcher(task)] if self.reward else []
         budget = STALL_BUDGET if task.can_stall and not self.episodes else np.inf

@@ -9,7 +9,9 @@ from rlx.core.seeding import derive_seed
 from rlx.data.feature_sums import ReturnWatcher
 from rlx.envs.rollouts import RandomPolicy, Scores, roll_out
 from rlx.envs.task import Task
+from rlx.evaluation.exact import measurer_for
 from rlx.methods.base.rewards import SavedReward
+from rlx.methods.base.setup import Setup
 
 CURVE_EPISODES, FINAL_EPISODES = 5, 20
 CURVE_GAME_STEPS = 4500
@@ -54,6 +56,17 @@ class Scorer:
         floor = roll_out(random, self.task, FINAL_EPISODES, derive_seed(0, "random")).returns.mean()
         span = result["demo_return"] - floor
         return result | ({"random_return": floor, "normalized_score": (returned - floor) / span} if span else {})
+
+
+def bounds_beside_best(setup: Setup, policy: Policy) -> dict[str, Any]:
+    """The verdict that `rlx evaluate` would give, where the policy's reward has a posterior."""
+    reward = setup.reward
+    if reward is None or reward.posterior is None:
+        return {}
+    measurer = measurer_for(setup.task, reward, setup.compute, setup.seed, setup.delta)
+    own, best = reward.judge(measurer.measure("", policy), setup.delta), reward.judge(reward.best_row(), setup.delta)
+    kept = {key: own[key] for key in ("lower_bound", "prob_beats_best_demo", "suspect", "reason")}
+    return kept | {"best_demo_lower_bound": best["lower_bound"], "delta": setup.delta}
 
 
 def _scale_of(demonstrations: Demonstrations, task: Task) -> Metrics:

@@ -39,21 +39,18 @@ def compare_with_truth(measurer: Measurer, run: Path, measured: list[Measured]) 
     known = np.array([pair for pair in pairs if pair[0] is not None and pair[1] is not None]).reshape(-1, 2)
     if (found := correlation(*known.T)) is not None:
         comparison |= {"return_correlation": found, "compared_policies": len(known)}
-    if task.true_reward:
+    if formula := task.true_reward:
         rng = stream(seed, "epic")
         coverage = (
             _uniform_steps(task, rng)
             if task.mdp
-            else _join([each.transitions(each.rows(need_next=True)) for each in seen])
+            else Transitions.join([each.transitions(each.rows(need_next=True)) for each in seen])
         )
         gamma = task.mdp.gamma if task.mdp else EPIC_GAMMA
-        if (distance := epic_distance(reward.function(task), task.true_reward, coverage, gamma, rng)) is not None:
+        rewards = reward.function(task), lambda steps: formula(steps.obs, steps.actions, steps.next_obs)
+        if (distance := epic_distance(*rewards, coverage, gamma, rng)) is not None:
             comparison["epic_distance"] = distance
     return comparison
-
-
-def _join(parts: list[Transitions]) -> Transitions:
-    return Transitions(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
 
 def _uniform_steps(task: Task, rng: np.random.Generator) -> Transitions:

@@ -7,8 +7,8 @@ import numpy as np
 ROUNDING = 1e-9
 
 
-def differs(values: np.ndarray, others: np.ndarray) -> np.ndarray:
-    return np.abs(values - others) > ROUNDING * np.maximum(np.abs(values), np.abs(others))
+def differs(values: np.ndarray, others: np.ndarray, rounding: float = ROUNDING) -> np.ndarray:
+    return np.abs(values - others) > rounding * np.maximum(np.abs(values), np.abs(others))
 
 
 @dataclass(frozen=True)

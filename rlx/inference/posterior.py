@@ -8,9 +8,11 @@ import numpy as np
 
 from rlx.core.arrays import open_npz
 from rlx.inference.model import Model
+from rlx.inference.worths import Worths
 from rlx.store.files import FORMAT_VERSION, atomic_write, check_format
 
 MAP_CANDIDATES = 512
+CURE = "Is it a whole posterior? Repeat `rlx mcmc` to sample it again."
 
 
 @dataclass(frozen=True)
@@ -37,20 +39,32 @@ class Posterior:
     per_state: bool
     """Whether the weights are the rewards of a tabular MDP's states."""
     features_digest: str
+    worths: Worths | None = None
+    """For Bayesian REX's default model."""
 
     def save(self, path: Path) -> None:
         arrays = vars(self) | vars(self.evidence) | {"rlx_format": FORMAT_VERSION}
-        del arrays["evidence"]
+        if self.worths:
+            arrays |= {field.name: getattr(self.worths, field.name) for field in fields(Worths)}
+        del arrays["evidence"], arrays["worths"]
         with atomic_write(path) as file:
             np.savez(file, allow_pickle=False, **arrays)
 
     @classmethod
     def load(cls, path: Path) -> Posterior:
-        with open_npz(path, "Is it a whole posterior? Repeat `rlx mcmc` to sample it again.") as archive:
+        with open_npz(path, CURE) as archive:
             check_format(int(archive["rlx_format"]), path)
             values: dict[str, Any] = {name: array if array.ndim else array.item() for name, array in archive.items()}
             values["evidence"] = Evidence(*(values[field.name] for field in fields(Evidence)))
+            values["worths"] = Worths(*(values[field.name] for field in fields(Worths))) if "items" in values else None
             return cls(*(values[field.name] for field in fields(cls)))
+
+
+def features_digest(path: Path) -> str:
+    """Of the posterior in this file, without reading its draws."""
+    with open_npz(path, CURE) as archive:
+        check_format(int(archive["rlx_format"]), path)
+        return str(archive["features_digest"])
 
 
 def find_map(model: Model, draws: np.ndarray) -> np.ndarray:

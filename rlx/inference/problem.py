@@ -28,7 +28,8 @@ class Problem:
         """The rows of a preferences file that poses this problem."""
         return [(self.names[better], self.names[worse]) for better, worse in self.pairs[self.own_pairs :]]
 
-    def evidence(self, mean: np.ndarray) -> Evidence:
-        best = int(np.argmax(self.sums[: self.demonstrations] @ mean))
+    def evidence(self, returns: np.ndarray) -> Evidence:
+        """`returns` are the posterior means of the rows."""
+        best = int(np.argmax(returns[: self.demonstrations]))
         longest = 0 if self.lengths is None else self.lengths.max()
         return Evidence(best, self.sums[best], np.linalg.norm(self.sums, axis=1).max(), longest)

@@ -61,7 +61,9 @@ class WorthPrior:
 
     def sample(self, rng: np.random.Generator, chains: int) -> Structure:
         features = rng.choice(len(self.chances), (chains, TERMS), p=self.chances)
-        return Structure(rng.integers(len(COMMON_SCALES), size=chains), features, rng.choice(TERM_SCALES, features.shape))
+        return Structure(
+            rng.integers(len(COMMON_SCALES), size=chains), features, rng.choice(TERM_SCALES, features.shape)
+        )
 
     def precision(self, structure: Structure, terms: np.ndarray | slice = slice(None)) -> Precision:
         diagonal = self.diagonals[structure.common]
@@ -78,8 +80,13 @@ class WorthPrior:
     def move_common(self, structure: Structure, contrasts: np.ndarray, rng: np.random.Generator) -> Structure:
         """Metropolis, to a neighbouring scale."""
         common = (structure.common + rng.choice([-2, -1, 1, 2], len(contrasts))) % len(COMMON_SCALES)
-        old, new = (self._log_evidence(self.precision(each), contrasts) for each in (structure, replace(structure, common=common)))
-        return replace(structure, common=np.where(-rng.standard_exponential(len(old)) < new - old, common, structure.common))
+        old, new = (
+            self._log_evidence(self.precision(each), contrasts)
+            for each in (structure, replace(structure, common=common))
+        )
+        return replace(
+            structure, common=np.where(-rng.standard_exponential(len(old)) < new - old, common, structure.common)
+        )
 
     def move_term(self, structure: Structure, term: int, contrasts: np.ndarray, rng: np.random.Generator) -> Structure:
         """Gibbs: the term's feature among all of them at once, and then its scale."""
@@ -101,7 +108,12 @@ class WorthPrior:
         return Structure(structure.common, features, scales)
 
     def weights(
-        self, structure: Structure, precision: Precision, contrasts: np.ndarray, residual: np.ndarray, rng: np.random.Generator
+        self,
+        structure: Structure,
+        precision: Precision,
+        contrasts: np.ndarray,
+        residual: np.ndarray,
+        rng: np.random.Generator,
     ) -> np.ndarray:
         """Exact draws given the rest: one from the prior, corrected by what it leaves of the contrasts."""
         variances = COMMON_SCALES[structure.common, None] ** 2 * np.append(self.shares, 0)

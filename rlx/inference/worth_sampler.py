@@ -9,6 +9,7 @@ from rlx.inference.columns import Columns
 from rlx.inference.sampler import ROUND, Sampler
 from rlx.inference.settings import Mcmc
 from rlx.inference.worth_prior import TERMS, Precision, Structure, WorthPrior
+from rlx.inference.worths import Worths
 
 WARM_UP = 10
 """Rounds."""
@@ -30,13 +31,24 @@ class WorthSampler(Sampler):
     """A draw holds the worths, the SCALARS and the weights, all in SDs of the ranked episodes' worths."""
 
     def __init__(
-        self, sums: np.ndarray, ranked: int, pairs: np.ndarray, shares: np.ndarray, settings: Mcmc, seed: int, threads: int = 1
+        self,
+        sums: np.ndarray,
+        ranked: int,
+        pairs: np.ndarray,
+        shares: np.ndarray,
+        settings: Mcmc,
+        seed: int,
+        threads: int = 1,
     ) -> None:
         """The first `ranked` rows of `sums` are episodes, and any others policies that `pairs` name."""
         super().__init__(settings, seed, threads)
         self.items, self.ranked, self.columns = len(sums), ranked, Columns.of(sums, ranked)
+        self.sums, self.shares = sums, shares
         self.standardized, shares = self.columns.standardized(sums)[:, self.columns.varied], shares[self.columns.varied]
-        self.prior, self.answers = WorthPrior(self.standardized, shares / shares.sum()), Answers(pairs, len(sums))
+        self.prior, self.answers = (
+            WorthPrior(self.standardized, shares / (shares.sum() or 1)),
+            Answers(pairs, len(sums)),
+        )
         rng, count = stream(seed, "prior"), self.chain_count
         wins = net_wins(pairs, self.items)
         worths = wins / max(wins.std(), 1) + 0.3 * rng.standard_normal((count, self.items))
@@ -44,6 +56,7 @@ class WorthSampler(Sampler):
         self.structure = self.prior.sample(rng, count)
         self.noise, self.lapse, self.residual = rng.uniform(0.1, 0.5, (3, count))
         self.step_size, self.sweeps = 0.5, 0
+        self.stiffness = np.zeros(0)
         self._adapt()
 
     def advance(self) -> Metrics:
@@ -153,9 +166,22 @@ class WorthSampler(Sampler):
         """On the standardised features that varied."""
         return draws[..., self.items + len(SCALARS) :]
 
+    def result(self) -> tuple[np.ndarray, Worths]:
+        """The draws of the weights, on the sums as they were given, and of all else."""
+        draws, varied = self.draws, self.columns.varied
+        weights = np.zeros((*draws.shape[:2], len(varied)), np.float32)
+        weights[..., varied] = self.expand(draws) / self.columns.scale[varied].astype(np.float32)
+        scalars = (draws[..., self.items + index].copy() for index in range(len(SCALARS)))
+        residual, noise, lapse, offset = scalars
+        worths = draws[..., : self.items].copy()
+        return weights, Worths(worths, residual, noise, lapse, offset, self.sums, self.shares, self.ranked)
+
     def state(self) -> State:
         names = ("contrasts", "noise", "lapse", "residual", "step_size", "sweeps", "stiffness", "shared_root")
-        return super().state() | {"chains": {name: getattr(self, name) for name in names}, "structure": vars(self.structure)}
+        return super().state() | {
+            "chains": {name: getattr(self, name) for name in names},
+            "structure": vars(self.structure),
+        }
 
     def restore(self, state: State) -> None:
         super().restore(state)

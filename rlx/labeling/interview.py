@@ -11,7 +11,7 @@ import numpy as np
 
 from rlx.core.seeding import stream
 from rlx.data.preferences import write_preferences
-from rlx.inference.bounds import judge
+from rlx.inference.bounds import Judge
 from rlx.inference.problem import Problem
 from rlx.inference.settings import Mcmc
 from rlx.labeling.queries import most_informative
@@ -68,10 +68,12 @@ class Interview:
         while not sampler.done and time.monotonic() < deadline:
             sampler.advance()
         self.posterior = self.method.posterior(self.run, self.problem, sampler, sampler.done, climb=False)
+        count = self.problem.demonstrations
+        judge = Judge(self.posterior, self.problem.sums[:count], self.delta)
+        placed = [(item, row if row < count else None) for row, item in enumerate(self.items)]
+        self.returns = np.array([judge.returns(*each)[0].ravel() for each in placed])
         self.rows: list[dict[str, Any]] = [
-            {"name": item.name, "length_mean": item.length_mean}
-            | vars(judge(self.posterior, np.asarray(item.features), item.length_mean, self.delta))
-            for item in self.items
+            {"name": item.name, "length_mean": item.length_mean} | vars(judge(item, row)) for item, row in placed
         ]
 
     def _choose(self) -> None:
@@ -81,10 +83,11 @@ class Interview:
             return
         place = {name: index for index, name in enumerate(self.written)}
         rows = np.array([place.get(name, -1) for name in self.problem.names])[self.problem.pairs]
+        worths = self.posterior.worths
         self.pair = most_informative(
-            self.posterior.weights,
-            np.array([item.features for item in self.items]),
-            self.method.settings.beta,
+            self.returns,
+            worths.noise.ravel() if worths else 1 / self.method.settings.beta,
+            worths.lapse.ravel() if worths else 0,
             [*rows[(rows >= 0).all(axis=1)].tolist(), *self.skipped],
             np.array([row["suspect"] for row in self.rows]),
             stream(self.seed, "question", len(self.problem.pairs) + len(self.skipped)),

@@ -1,9 +1,12 @@
 """Choosing which two episodes to ask about."""
 
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
-from scipy.special import entr, expit
+from scipy.special import entr
+
+from rlx.inference.answers import chance_preferred
 
 DRAWS, MOST_CANDIDATES, BLOCK = 1000, 20_000, 1000
 
@@ -12,34 +15,34 @@ def _entropy(chance: np.ndarray) -> np.ndarray:
     return entr(chance) + entr(1 - chance)
 
 
-def information(returns: np.ndarray, pairs: np.ndarray, beta: float) -> np.ndarray:
-    """For each pair, the mutual information between its answer and the weights, in nats. `returns` is [item, draw].
+def information(returns: np.ndarray, pairs: np.ndarray, noise: Any, lapse: Any) -> np.ndarray:
+    """For each pair, the mutual information between its answer and the draws, in nats. `returns` is [item, draw].
 
     It is high where the draws are each sure and disagree, and low where the two are merely close.
     """
-    chance = expit(beta * (returns[pairs[:, 0]] - returns[pairs[:, 1]]))
+    chance = chance_preferred(returns[pairs[:, 0]] - returns[pairs[:, 1]], noise, lapse)
     return _entropy(chance.mean(axis=1)) - _entropy(chance).mean(axis=1)
 
 
 def most_informative(
-    weights: np.ndarray,
-    features: np.ndarray,
-    beta: float,
+    returns: np.ndarray,
+    noise: np.ndarray | float,
+    lapse: np.ndarray | float,
     asked: Collection[tuple[int, int]],
     urgent: np.ndarray,
     rng: np.random.Generator,
 ) -> tuple[int, int] | None:
     """The best pair of rows not yet `asked` in either order; one with an `urgent` row, while there is any such pair."""
-    draws = weights.reshape(-1, weights.shape[-1])
-    returns = (features @ draws[rng.permutation(len(draws))[:DRAWS]].T).astype(np.float32)
-    still_open = np.triu(np.ones((len(features),) * 2, bool), 1)
+    drawn = rng.permutation(returns.shape[1])[:DRAWS]
+    noise, lapse = (np.broadcast_to(each, returns.shape[1])[drawn].astype(np.float32) for each in (noise, lapse))
+    returns, still_open = returns[:, drawn].astype(np.float32), np.triu(np.ones((len(returns),) * 2, bool), 1)
     still_open[tuple(np.sort(np.array(list(asked), int).reshape(-1, 2)).T)] = False
     pressing = still_open & (urgent | urgent[:, None])
     pairs = np.argwhere(pressing if pressing.any() else still_open)
     if not len(pairs):
         return None
     pairs = pairs[rng.permutation(len(pairs))[:MOST_CANDIDATES]]
-    gains = [information(returns, pairs[start : start + BLOCK], beta) for start in range(0, len(pairs), BLOCK)]
+    gains = [information(returns, pairs[start : start + BLOCK], noise, lapse) for start in range(0, len(pairs), BLOCK)]
     # Which of the two stands on the left is random, since people favour a side.
     left, right = rng.permutation(pairs[np.concatenate(gains).argmax()])
     return int(left), int(right)

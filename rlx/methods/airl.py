@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rlx.core.episodes import Transitions
 from rlx.core.plugins import register
 from rlx.core.protocols import State
 from rlx.core.settings import one_of, within
@@ -76,14 +77,14 @@ class Airl(Adversarial):
         self.past.resize(self.g, len({name.split(".")[1] for name in state if name.startswith("past.")}))
         super().restore(state)
 
-    def learned_reward(self, obs: np.ndarray, actions: np.ndarray, next_obs: np.ndarray) -> np.ndarray:
+    def learned_reward(self, steps: Transitions) -> np.ndarray:
         """The part that is meant to outlive the training dynamics: the mean of g over training.
 
         The last g only tells a skilled policy from the demonstrator, and is flat or wrong where a new policy starts.
         """
         most = MOST_AVERAGED_ON_PIXELS if self.discriminator.inputs.pixels else MOST_AVERAGED
         members = list(self.past)[:: -(-len(self.past) // most) or 1] or [self.g]
-        return self.discriminator.mean_of(members, obs, actions)
+        return self.discriminator.mean_of(members, steps.obs, steps.actions)
 
     def save(self, setup: Setup, learner: Any) -> dict[str, Any]:
         demonstrated = reward_sums(self.learned_reward, setup.demonstrations.episodes).mean()

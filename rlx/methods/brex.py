@@ -1,9 +1,12 @@
 """Bayesian REX (Brown et al., 2020): a posterior over linear rewards, from ranked episodes.
 
-P(i is better than j) = sigmoid(beta * w . (Phi_i - Phi_j)), where Phi sums features that are learned, known or given.
+Phi sums an episode's features, which are fixed, learned, known or given. By default an episode is worth w . Phi plus a
+residual, and the answers order the worths with a noise that is inferred. With `beta` it is the paper's model,
+P(i is better than j) = sigmoid(beta * w . (Phi_i - Phi_j)), on features that are pre-trained.
 """
 
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,28 +16,36 @@ from rlx.core.errors import InputError
 from rlx.core.plugins import register
 from rlx.core.protocols import Learner
 from rlx.core.settings import positive, setting, within
+from rlx.data.feature_sums import of_states
 from rlx.data.preferences import ranked_pairs
 from rlx.data.sources import Sources
 from rlx.envs.settings import AtariEnv, Env
+from rlx.inference.answers import thinned
+from rlx.inference.folds import accuracies, folds_of, rough_weights
 from rlx.inference.model import Model
 from rlx.inference.problem import Problem
-from rlx.methods.base.bayesian import Bayesian
+from rlx.inference.settings import Mcmc
+from rlx.inference.worth_sampler import WorthSampler
+from rlx.methods.base.bayesian import Bayesian, Sampler
 from rlx.methods.base.features import describe, numbered, save_cache, save_known_features
-from rlx.methods.base.run import CHOICES, Run
+from rlx.methods.base.run import CHOICES, EXAMPLES, Run
 from rlx.methods.base.setup import Setup
 from rlx.methods.ranking.judgements import read_judgements
 from rlx.methods.ranking.method import HOW_TO_RANK, Ranking, RankingSettings, win_rates
 from rlx.methods.ranking.snippets import FORWARD_STEPS
-from rlx.store.feature_cache import CachedDemonstrations
+from rlx.store.feature_cache import CachedDemonstrations, FeatureCache
 from rlx.store.files import read_json
+from rlx.store.folders import StageFolder
 from rlx.store.tensors import save_state
 
+ACCURACY = "heldout_accuracy"
+PAPERS_KEYS = {"algo.features", "algo.network", "algo.ensemble", "algo.worst_nonnegative"}
 log = logging.getLogger(__name__)
 
 
 class BrexSettings(RankingSettings):
     gamma: float | None = within(0, 1)
-    beta: float = positive(later=True)
+    beta: float | None = positive(later=True)
     worst_nonnegative: bool | None = setting(later=True)
 
 
@@ -54,6 +65,27 @@ class Brex(Ranking, Bayesian):
         idle = [] if self.needs_training(env, sources) else ["algo.features", "algo.network", "algo.ensemble"]
         return idle + ["algo.gamma"] * bool(sources.features)
 
+    def implied(self, typed: set[str], values: dict[str, Any], folder: StageFolder) -> dict[str, Any]:
+        """A key that only the paper's model reads chooses it. Runs of format 1 know no other."""
+        if "algo.beta" in typed or self.settings.beta:
+            return {}
+        result = folder.manifest() and folder.result()
+        beta = result.get("beta", 1.0) if result and (values["run"] or "beta" not in result) else None
+        papers = typed & PAPERS_KEYS or any(key.startswith("pretrain") for key in typed)
+        return {"algo.beta": beta or (1.0 if papers or values["mcmc.sampler"] != "hmc" else None)}
+
+    def _wants_encoder(self, setup: Setup) -> bool:
+        wanted = self.settings.beta or setup.budgeted or StageFolder(setup.folder).checkpoint.exists()
+        return bool(wanted) and self.needs_training(setup.env, setup.sources) and "steps" not in (setup.earlier or {})
+
+    def _wants_basis(self, setup: Setup) -> bool:
+        had = FeatureCache(setup.folder, on_basis=True).path.exists()
+        return self.needs_training(setup.env, setup.sources) and not (setup.earlier and (had or self.settings.beta))
+
+    def lacks(self, result: dict[str, Any], setup: Setup) -> bool:
+        unreported = result.get("beta", 1.0) != self.settings.beta or ("beta" in result and ACCURACY not in result)
+        return self._wants_encoder(setup) or self._wants_basis(setup) or (unreported and not setup.on_demand)
+
     def check_inputs(self, setup: Setup) -> None:
         if setup.sources.features:
             from rlx.data.feature_tables import read_features
@@ -67,7 +99,7 @@ class Brex(Ranking, Bayesian):
             return
         setup.task.reward_mask()
         self.rank(setup, describe(setup, self.settings.gamma))
-        if not self.needs_training(setup.env, setup.sources):
+        if not self._wants_encoder(setup):
             return
         episodes = setup.demonstrations.episodes
         weights = setup.pretrain.loss_weights(episodes.actions is not None)
@@ -81,24 +113,45 @@ class Brex(Ranking, Bayesian):
             log.info("The demonstrations have no actions, so the two dynamics losses are off.")
 
     def learner(self, setup: Setup) -> Learner | None:
-        if not self.needs_training(setup.env, setup.sources):
+        if not self._wants_encoder(setup):
             return None
         from rlx.methods.ranking.ensemble import EnsembleLearner
 
         settings, episodes = self.settings, setup.demonstrations.episodes
-        shares = np.array_split(range(settings.features), min(self.members(setup), settings.features))
-        sizes, pairs = [len(share) for share in shares], np.asarray(self.cached.pairs)
+        shares = np.array_split(range(settings.features), min(settings.ensemble or 1, settings.features))
+        sizes, pairs = [len(share) for share in shares], [np.asarray(self.cached.pairs)] * len(shares)
         return EnsembleLearner(setup, sizes, settings.network, setup.pretrain, episodes, pairs)
 
     def save(self, setup: Setup, learner: Any) -> dict[str, Any]:
-        if learner is None:
-            return (save_cache if setup.sources.features else save_known_features)(setup, self.cached)
-        if setup.pretrain.vae:
-            save_state(setup.folder / "reconstructions.safetensors", learner.members[0].reconstructions())
-        return self.save_encoders(setup, learner.features())
+        learned, earlier = self.needs_training(setup.env, setup.sources), setup.earlier
+        result = (
+            {"beta": earlier.get("beta", 1.0) if earlier else None} if setup.on_demand else {"beta": self.settings.beta}
+        )
+        if not learned and not earlier:
+            result |= (save_cache if setup.sources.features else save_known_features)(setup, self.cached)
+        if self._wants_basis(setup):
+            on_basis = replace(self.cached, **self.on_basis(setup, setup.demonstrations.episodes, self.cached.gamma))
+            result |= save_cache(setup, on_basis, on_basis=True) | {"examples": self.keep_examples(setup)}
+        if learner:
+            if setup.pretrain.vae:
+                save_state(setup.folder / "reconstructions.safetensors", learner.members[0].reconstructions())
+            ensemble = learner.features()
+            save_cache(setup, self.save_encoders(setup, ensemble, of_states(ensemble.features)))
+        result["features"] = FeatureCache(setup.folder, learned and not result["beta"]).demonstrations().sums.shape[1]
+        cache = FeatureCache(setup.folder, on_basis=learned)
+        return result | (
+            _cross_validate(cache.demonstrations(), setup.seed) if cache.digest() and not setup.on_demand else {}
+        )
 
     def files(self, run: Run) -> list[str]:
+        if run.on_basis().cache.path.exists():
+            run.on_basis().demonstrations  # noqa: B018 (loading the cache checks it)
+        if run.env and not run.mdp and "steps" not in run.result:
+            return [EXAMPLES] * bool(run.result["examples"])
         return super().files(run) + [CHOICES] * bool(run.mdp)
+
+    def view(self, run: Run) -> Run:
+        return run.on_basis(not (self.settings.beta or run.env is None or run.env.has_model))
 
     def require_comparisons(self) -> None:
         pass
@@ -123,6 +176,15 @@ class Brex(Ranking, Bayesian):
         if not len(problem.pairs):
             raise InputError(f"nothing ranks the episodes of {run.path}. {HOW_TO_RANK}")
 
+    def sampler(self, run: Run, problem: Problem, settings: Mcmc, seed: int) -> Sampler:
+        if self.settings.beta:
+            return super().sampler(run, problem, settings, seed)
+        if settings.sampler != "hmc" or self.settings.worst_nonnegative:
+            raise InputError("the walks and algo.worst_nonnegative belong to the paper's model. Give algo.beta=1.")
+        own, given = np.split(problem.pairs, [problem.own_pairs])
+        pairs, shares = np.vstack([thinned(own), thinned(given)]), _shares(run.demonstrations)
+        return WorthSampler(problem.sums, problem.demonstrations, pairs, shares, settings, seed, run.compute.threads)
+
     def model(self, run: Run, problem: Problem, collapse: bool) -> Model:
         from rlx.inference.ranking import ranking_model
 
@@ -132,6 +194,19 @@ class Brex(Ranking, Bayesian):
             worst = int(win_rates(problem.pairs, len(problem.sums))[: problem.demonstrations].argmin())
         nonnegative = problem.sums[worst] if constrained else None
         return ranking_model(problem.sums, problem.pairs, self.settings.beta, nonnegative, collapse)
+
+
+def _shares(cached: CachedDemonstrations) -> np.ndarray:
+    return np.ones(cached.sums.shape[1]) if cached.shares is None else cached.shares
+
+
+def _cross_validate(cached: CachedDemonstrations, seed: int) -> dict[str, Any]:
+    pairs = np.zeros((0, 2), int) if cached.pairs is None else cached.pairs
+    if not len(pairs):
+        return {ACCURACY: None, "length_accuracy": None}
+    seen = folds_of(pairs, len(cached.sums))
+    weights = np.array([rough_weights(cached.sums, _shares(cached), pairs[each], seed) for each in seen])
+    return accuracies((cached.sums - cached.sums[0]) @ weights.T, seen, pairs, cached.lengths)
 
 
 def _order_in_use(run: Run, given: np.ndarray) -> np.ndarray:

@@ -11,7 +11,7 @@ from rlx.core.episodes import Episodes
 from rlx.core.errors import InputError
 from rlx.core.plugins import register
 from rlx.core.protocols import Learner, Metrics, Policy, State
-from rlx.core.seeding import derive_seed
+from rlx.core.seeding import derive_seed, stream
 from rlx.core.settings import within
 from rlx.data.sources import Skill, Sources
 from rlx.envs.settings import Env
@@ -23,6 +23,8 @@ from rlx.store.feature_cache import CachedDemonstrations
 
 if TYPE_CHECKING:
     from rlx.envs.task import Task
+
+BATCH = 512
 
 
 class DrexSettings(RankingSettings):
@@ -85,6 +87,10 @@ def rank_by_noise(clone: Policy, task: Task, settings: DrexSettings, seed: int) 
     levels = np.arange(settings.noise_levels) / settings.noise_levels
     policies = [NoisyPolicy(clone, RandomPolicy(task.action_space), level) for level in levels]
     episodes = record(policies, task, settings.noise_episodes, derive_seed(seed, "noise"), sample=True).episodes
+    # The noise is not the clone's choice. Left in the actions, it would be all that a reward needs to read.
+    rng, parts = stream(seed, "choices"), np.array_split(np.arange(episodes.steps), -(-episodes.steps // BATCH))
+    chosen = np.concatenate([clone.act(episodes.observations[rows], rng, sample=True) for rows in parts])
+    episodes = replace(episodes, actions=chosen)
     noise = np.repeat(levels, settings.noise_episodes)
     gaps = noise - noise[:, None]
     return episodes, np.argwhere((gaps > 0) & (gaps > settings.noise_gap - 1e-9))

@@ -1,24 +1,31 @@
 """Plain reinforcement learning, on the environment's own reward or on one that another run has learned."""
 
 from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
 
 from rlx.core.episodes import Demonstrations
 from rlx.core.errors import InputError
 from rlx.core.plugins import register
-from rlx.core.protocols import Learner
+from rlx.core.protocols import FeatureMap, Learner, Reward
 from rlx.core.settings import within
 from rlx.data.sources import Sources
 from rlx.envs.settings import Env
+from rlx.inference.risk import Risk
 from rlx.methods.base.method import MethodSettings
 from rlx.methods.base.policy import PolicyMethod, check_optimizer, new_actor, new_optimizer
+from rlx.methods.base.rewards import SavedReward
 from rlx.methods.base.setup import Setup
 from rlx.store.folders import StageFolder
+
+if TYPE_CHECKING:
+    from rlx.nets.actor import Actor
 
 
 class RlSettings(MethodSettings):
     novelty: float = within(0)
     any_dynamics: bool = False
     clone_steps: int = within(0)
+    mean_weight: float = within(0, 1, default=0.5)
 
 
 @register("method")
@@ -28,8 +35,16 @@ class Rl(PolicyMethod):
 
     def keys(self, env: Env | None, sources: Sources) -> list[str]:
         if sources.reward:
-            return ["env", "seed", "init", "rl", "reward", "reward_estimate", "posterior", "preferences"]
+            return ["env", "seed", "init", "rl", "reward", "reward_estimate", "posterior", "preferences", "delta"]
         return [*super().keys(env, sources), "rl", "reward"]
+
+    def idle_keys(self, env: Env | None, sources: Sources) -> list[str]:
+        return [] if sources.reward and sources.reward_estimate == "cvar" else ["algo.mean_weight"]
+
+    def implied(self, typed: set[str], values: dict[str, Any], folder: StageFolder) -> dict[str, Any]:
+        """A run goes on with the estimate that it began with, whatever the default is by now."""
+        saved = (folder.manifest() or {"settings": {}})["settings"]
+        return {key: saved[key] for key in {"reward_estimate"} & {*saved} - typed}
 
     def yardstick(self, setup: Setup) -> Demonstrations | None:
         """It learns nothing from demonstrations, but they still give its score a scale."""
@@ -52,12 +67,38 @@ class Rl(PolicyMethod):
                 "Train it with algo.state_only=true, or add algo.any_dynamics=true here to try it anyway."
             )
 
+    def _draws(self, setup: Setup) -> tuple[FeatureMap, Risk] | None:
+        cautious = setup.reward if setup.sources.reward_estimate == "cvar" else None
+        return cautious.draws(setup.task, self.settings.mean_weight, setup.delta) if cautious else None
+
+    def solve(self, setup: Setup) -> Actor | None:
+        if not (setup.reward and setup.task.mdp and (draws := self._draws(setup))):
+            return None
+        from rlx.methods.base.exact_policy import cautious_policy
+        from rlx.nets.actor import Actor
+
+        return Actor.from_table(
+            setup.task, cautious_policy(setup.task.mdp, *draws, setup.reward.run.demonstrations.gamma)
+        )
+
+    def _reward(self, setup: Setup, saved: SavedReward) -> Reward:
+        from rlx.rl.caution import CautiousReward
+
+        scale = saved.typical_length()
+        if (draws := self._draws(setup)) is None:
+            function = saved.function(setup.task)
+            return lambda steps: scale * function(steps)
+        phi, risk = draws
+        return CautiousReward(
+            phi, lambda sums: scale * risk.gradient(sums), setup.task.horizon, saved.run.demonstrations.gamma
+        )
+
     def learner(self, setup: Setup) -> Learner:
         from rlx.rl.cloning import warm_start
         from rlx.rl.reinforcement import ReinforcementLearner
 
         saved, settings = setup.reward, self.settings
-        reward = saved.function(setup.task) if saved else None
+        reward = self._reward(setup, saved) if saved else None
         examples = saved.run.examples() if saved and settings.clone_steps and not setup.start else None
         actor = new_actor(setup, setup.rl, examples)
         optimizer = new_optimizer(setup, actor, by_life=True)

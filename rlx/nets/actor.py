@@ -46,6 +46,8 @@ class Architecture:
     """For `PartsTrunk`, where another library's policy does not read images as rlx does."""
     network: str | None = None
     """A plug-in that reads the observation."""
+    mixed: bool = False
+    """The policy always draws its actions, since the mixture is what was optimised."""
 
     def __post_init__(self) -> None:
         if self.activation not in networks.ACTIVATIONS:
@@ -129,6 +131,25 @@ class Actor(nn.Module):
             actor._attend_to_motion()
         return actor
 
+    @classmethod
+    @torch.no_grad()
+    def from_table(cls, task: Task, table: np.ndarray) -> Actor:
+        """`table` holds the probabilities [state, action]."""
+        actor = cls(task.observation_space, task.action_space, Architecture([], mixed=True))
+        actor.weighted_layers[0].weight.copy_(torch.tensor(np.log(table.T + 1e-20)))
+        nn.init.zeros_(actor.weighted_layers[0].bias)  # type: ignore[arg-type]
+        return actor
+
+    @torch.no_grad()
+    def table(self, states: np.ndarray) -> np.ndarray:
+        """The probabilities of discrete actions."""
+        return (
+            self.head(self.features(networks.to_tensor(states, networks.device_of(self))))
+            .double()
+            .softmax(1)
+            .numpy(force=True)
+        )
+
     @torch.no_grad()
     def _attend_to_motion(self) -> None:
         """Let the first filters read the newest frame and, amplified, the changes between frames.
@@ -160,7 +181,7 @@ class Actor(nn.Module):
         """Explore with constant noise, and drop the clippings that an exported zip could not keep."""
         if (self.design.greedy or self.design.noise != "constant") and not self.choices:
             nn.init.constant_(self.log_std, log_std)
-        self.redesign(greedy=False, epsilon=0.0, noise="constant", input_limit=None, output_limit=None)
+        self.redesign(mixed=False, greedy=False, epsilon=0.0, noise="constant", input_limit=None, output_limit=None)
 
     def features(self, obs: Tensor) -> Tensor:
         if self.in_bfloat16:
@@ -203,7 +224,7 @@ class Actor(nn.Module):
         # This runs once per simulator step, where walking the modules, or their hooks, would cost as much as the sums.
         last: Any
         *body, last = self.head
-        explores, sample = sample and self.design.epsilon, sample and not self.design.greedy
+        explores, sample = sample and self.design.epsilon, (sample and not self.design.greedy) or self.design.mixed
         with torch.inference_mode():
             hidden = self.features(torch.as_tensor(obs, device=last.weight.device))
             for layer in body:

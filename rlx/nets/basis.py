@@ -1,7 +1,7 @@
 """Features of a step that owe nothing to the ranking: simple shapes of each input, of its change, and of the ending."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,10 +16,15 @@ SHARES = {
     "length": 6, "terminated": 6, "effort": 6, "moved": 1, "action": 2,
     "linear": 24, "end": 4, "square": 7, "waves": 10, "change": 4, "size": 7, "end_size": 4,
     "deviation": 4, "distance": 4, "end_side": 4, "end_band": 4, "square_change": 2, "size_change": 2,
+    "radius": 4, "radius_change": 2, "gap": 6,
     "band_change": 24, "band_motion": 12, "cell_change": 6, "cell_motion": 6,
 }  # fmt: skip
 """Each family's part of the prior, which its features share. Where there are too many, the later families go."""
 MOST_FEATURES, SAMPLED_STEPS = 1024, 100_000
+MOST_GAP_INPUTS = 16
+ACTING = ("action", "effort", "terminated", "end", "end_size", "end_side", "end_band")
+SHAPES = ("square", "size", "deviation", "distance")
+"""These families end with the actions."""
 WAVES, WAVE_LENGTHS = 96, (1.0, 2.0)
 BANDS, CELLS = (14, 7, 4, 2), 6
 """How many of each fit into an image's height."""
@@ -111,6 +116,13 @@ class Basis:
     def names(self) -> list[str]:
         return [f"{name}_{index}" for name, size in self._sizes.items() for index in range(size)]
 
+    @property
+    def beyond_states(self) -> np.ndarray:
+        """Which features read the action or the ending."""
+        shaped = int(self.scalers["actions"].varied.sum()) if self.reads_actions and not self.action_choices else 0
+        counts = {name: size if name in ACTING else shaped * (name in SHAPES) for name, size in self._sizes.items()}
+        return np.concatenate([np.arange(size)[::-1] < counts[name] for name, size in self._sizes.items()])
+
     @cached_property
     def _sizes(self) -> dict[str, int]:
         """Of the families that are kept."""
@@ -148,7 +160,11 @@ class Basis:
         if self.state_choices:
             return plain
         raw_both, both = np.hstack([raw, actions[0]]), np.hstack([x, actions[1]])
+        left, right = np.triu_indices(x.shape[1] if x.shape[1] <= MOST_GAP_INPUTS else 0, 1)
         return plain | {
+            "radius": lambda: _radii(raw),
+            "radius_change": lambda: _radii(raw) - _radii(raw_before),
+            "gap": lambda: np.abs(x[:, left] - x[:, right]),
             "square": lambda: raw_both**2,
             "size": lambda: np.abs(raw_both),
             "deviation": lambda: both**2,
@@ -168,7 +184,7 @@ class Basis:
 
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Basis:
-        return cls(**state | {"scalers": {name: Scaler(**each) for name, each in state["scalers"].items()}})
+        return replace(cls(**state), scalers={name: Scaler(**each) for name, each in state["scalers"].items()})
 
 
 def _encoded(values: np.ndarray, choices: list[int]) -> np.ndarray:
@@ -179,16 +195,27 @@ def _encoded(values: np.ndarray, choices: list[int]) -> np.ndarray:
     return np.hstack([each[:, None] == np.arange(size) for each, size in zip(columns, choices, strict=True)], dtype="f")
 
 
+def _radii(values: np.ndarray) -> np.ndarray:
+    """Neighbouring inputs are often the coordinates of one vector."""
+    return np.sqrt(values[:, 1:] ** 2 + values[:, :-1] ** 2)
+
+
 def _windows(size: int, counts: Sequence[int], overlap: int) -> np.ndarray:
     """[pixel, window]: for each count, windows of that share of the size, `overlap` of them over each pixel."""
     place = (np.arange(size)[:, None] + 0.5) / size
     return np.hstack([(place * n - np.arange((n - 1) * overlap + 1) / overlap) // 1 == 0 for n in counts], dtype="f")
 
 
+def _newest_frame(images: Any) -> np.ndarray:
+    """Three channels are colours, and any others a stack. During training, images are tensors on the device."""
+    frames = images if images.shape[1] == 3 else images[:, -1]
+    frames = frames if isinstance(frames, np.ndarray) else frames.numpy(force=True)
+    return frames.mean(axis=1, dtype=np.float32) if frames.ndim > 3 else frames
+
+
 def _image_families(steps: Transitions, visible: np.ndarray) -> Families:
     """What changes between frames. Summed over an episode, a signed change is what came or went for good."""
-    # Three channels are colours, and any others a stack whose last is the newest frame.
-    before, after = (obs.mean(axis=1) if obs.shape[1] == 3 else obs[:, -1] for obs in (steps.obs, steps.next_obs))
+    before, after = (_newest_frame(obs) for obs in (steps.obs, steps.next_obs))
     change = np.subtract(after, before, dtype=np.float32) * (visible / np.float32(255))
     (height, width), count = visible.shape, len(change)
     signed, moving = (each @ _windows(width, [CELLS], 1) for each in (change, np.abs(change)))

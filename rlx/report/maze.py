@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from rlx.core.episodes import Transitions
 from rlx.envs.transfer import ARENA, GOAL, START, maze_walls
 from rlx.store.files import atomic_write
 
@@ -14,13 +15,15 @@ CELLS = 100
 
 def draw(path: Path, measurer: Any) -> None:
     """Each reward is that of standing still."""
-    task = measurer.task
-    maze, rewards = task.name, {"Learned reward": measurer.reward.function(task), "True reward": task.true_reward}
+    task, maze = measurer.task, measurer.task.name
     x, y = np.meshgrid(*[np.linspace(*ARENA, CELLS)] * 2)
     obs = np.column_stack([x.ravel(), y.ravel(), np.zeros(x.size)]).astype(np.float32)
+    standing = Transitions(obs, np.zeros((len(obs), 2), np.float32), obs, np.zeros(len(obs), bool))
+    learned, true = measurer.reward.function(task)(standing), task.true_reward(obs, standing.actions, obs)
+    rewards = {"Learned reward": learned, "True reward": true}
     figure = Figure(figsize=(4.4 * len(rewards), 3.8), layout="constrained")
     for axes, (title, reward) in zip(figure.subplots(1, len(rewards)), rewards.items(), strict=True):
-        values = reward(obs, np.zeros((len(obs), 2), np.float32), obs).reshape(x.shape)
+        values = reward.reshape(x.shape)
         figure.colorbar(axes.contourf(x, y, values, 24), shrink=0.85)
         for wall in maze_walls(maze):
             axes.plot(wall[::2], wall[1::2], color="black", linewidth=5, solid_capstyle="round")

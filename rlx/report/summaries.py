@@ -5,6 +5,7 @@ from typing import Any
 type Result = dict[str, Any]
 
 MOST_ROWS = 60
+CLEAR_LEAD = 0.02
 COLUMNS = {
     "mean": "posterior mean",
     "lower_bound": "lower bound",
@@ -13,6 +14,7 @@ COLUMNS = {
     "learned_return": "learned return",
     "return_mean": "true return",
     "policy_loss": "policy loss",
+    "policy_loss_bound": "loss bound",
     "length_mean": "length",
 }
 
@@ -37,6 +39,11 @@ def train(result: Result) -> list[str]:
         lines.append(f"Learned return    {number(result['learned_return'])}")
     if "best_demo_return" in result:
         lines.append(f"Best demo         {number(result['best_demo_return'])}")
+    if result.get("lower_bound") is not None:
+        title, best = f"{100 * result['delta']:g}% bound", number(result["best_demo_lower_bound"])
+        lines.append(f"{title:18}{number(result['lower_bound'])} (the best demonstration's is {best})")
+    if result.get("suspect"):
+        lines.append(f"Suspect           {result['reason']}")
     if "normalized_score" in result:
         ends = f"random {number(result['random_return'])} is 0, demonstrations {number(result['demo_return'])} are 1"
         lines.append(f"Normalised score  {result['normalized_score']:.2f} ({ends})")
@@ -44,6 +51,13 @@ def train(result: Result) -> list[str]:
         lines.append(f"Features          {result['features']} for each of {result['demonstrations']:,} demonstrations")
     if result.get("ranking"):
         lines.append(f"Ranking           {result['ranking']}")
+    if (heldout := result.get("heldout_accuracy")) is not None:
+        by_length = result["length_accuracy"]
+        control = "" if by_length is None else f"; length alone orders {by_length:.0%}"
+        lines.append(f"Held-out pairs    {heldout:.0%} in the right order{control}")
+        if heldout <= (by_length or 0.5) + CLEAR_LEAD:
+            yardstick = "the clock" if (by_length or 0) > 0.5 + CLEAR_LEAD else "chance"
+            lines.append(f"                  The features know no more about this ranking than {yardstick}.")
     if result.get("steps"):
         lines.append(f"Trained           {result['steps']:,} steps in {result['seconds']:.0f} s")
     return [*lines, f"Run folder        {result['run']}", *([result["note"]] if "note" in result else [])]

@@ -1,6 +1,5 @@
 """What PPO and SAC share: a policy that collects rollouts, whose rewards someone else supplies afterwards."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from rlx.core.episodes import Transitions
-from rlx.core.protocols import Metrics, State
+from rlx.core.protocols import Metrics, Reward, State
 from rlx.core.seeding import derive_seed
 from rlx.envs.simulator import Simulator
 from rlx.envs.task import Task
@@ -23,9 +22,6 @@ WHOLE_EPISODES_FROM = 0.6
 PIXEL_BATCH = (128, 4096)
 """On the CPU, and on a GPU."""
 
-type Relabel = Callable[[Transitions], np.ndarray]
-"""The current learned reward of a batch."""
-
 
 @dataclass(frozen=True)
 class Rollout:
@@ -36,11 +32,14 @@ class Rollout:
     truncated: np.ndarray
     steps_left: np.ndarray
     """How many more steps the time limit would have allowed after each."""
+    over: np.ndarray
+    """The terminations, without the lost lives that `transitions` counts among them."""
 
 
 class PolicyOptimizer:
     policy: nn.Module
     """Every network that the optimiser trains."""
+    replays = False
     always_reaches_horizon = False
     """Otherwise a task that cannot terminate, and so has no late falls to unlearn, may keep the shorter episodes."""
 
@@ -90,7 +89,7 @@ class PolicyOptimizer:
         self.step += count
         next_obs = frames.index_select(0, self.tensor(following)) if self.actor.inputs.pixels else frames[following]
         transitions = Transitions(frames[:count], actions, next_obs, terminated)
-        return Rollout(transitions, raw, truncated & ~terminated, steps_left), rewards
+        return Rollout(transitions, raw, truncated & ~terminated, steps_left, over), rewards
 
     def _keep(self, obs: np.ndarray) -> Any:
         return self.tensor(obs) if self.actor.inputs.pixels else obs
@@ -104,10 +103,10 @@ class PolicyOptimizer:
         size = count if not self.actor.inputs.pixels else PIXEL_BATCH[self.device.type != "cpu"]
         return [slice(start, start + size) for start in range(0, count, size)]
 
-    def relabel_all(self, steps: Transitions, relabel: Relabel) -> np.ndarray:
+    def relabel_all(self, steps: Transitions, relabel: Reward) -> np.ndarray:
         return np.concatenate([relabel(steps[rows]) for rows in self.batches(len(steps))])
 
-    def update(self, rollout: Rollout, rewards: np.ndarray | Relabel, absorbing_reward: float = 0.0) -> Metrics:
+    def update(self, rollout: Rollout, rewards: np.ndarray | Reward, absorbing_reward: float = 0.0) -> Metrics:
         """Improve the policy. After a termination, every step earns `absorbing_reward`."""
         raise NotImplementedError
 

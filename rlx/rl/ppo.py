@@ -11,13 +11,13 @@ from stable_baselines3.common.type_aliases import RolloutBufferSamples
 from stable_baselines3.common.utils import FloatSchedule, LinearSchedule
 from torch import Tensor, nn
 
-from rlx.core.protocols import Metrics, State
+from rlx.core.protocols import Metrics, Reward, State
 from rlx.envs.task import Task
 from rlx.nets import networks
 from rlx.nets.actor import Actor
 from rlx.nets.adam import FlatAdam
 from rlx.rl.moments import Moments
-from rlx.rl.optimizer import PolicyOptimizer, Relabel, Rollout
+from rlx.rl.optimizer import PolicyOptimizer, Rollout
 from rlx.rl.settings import Ppo
 
 REWARD_MEMORY = 10
@@ -114,7 +114,7 @@ class PpoOptimizer(PolicyOptimizer):
         sb3.set_logger(Logger(None, []))
         return sb3
 
-    def update(self, rollout: Rollout, rewards: np.ndarray | Relabel, absorbing_reward: float = 0.0) -> Metrics:
+    def update(self, rollout: Rollout, rewards: np.ndarray | Reward, absorbing_reward: float = 0.0) -> Metrics:
         rewards = self.relabel_all(rollout.transitions, rewards) if callable(rewards) else rewards
         gamma, terminated = self.settings.gamma, rollout.transitions.terminated
         self.reward_moments.update(rewards)

@@ -1,4 +1,6 @@
-"""Plain reinforcement learning, on the environment's own reward or on a learned one that stays fixed."""
+"""Plain reinforcement learning, on the environment's own reward or on one that was learned beforehand."""
+
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -6,6 +8,7 @@ import torch
 from rlx.core.protocols import Metrics, Reward, State
 from rlx.core.seeding import stream
 from rlx.nets.networks import SPREAD_FLOOR, seed_torch
+from rlx.rl.caution import CautiousReward
 from rlx.rl.moments import Moments
 from rlx.rl.optimizer import PolicyOptimizer
 
@@ -31,12 +34,18 @@ class ReinforcementLearner:
         rollout, rewards = self.optimizer.collect(rng)
         steps, metrics = rollout.transitions, {}
         if reward := self.reward:
-            rewards = self.optimizer.relabel_all(steps, lambda part: reward(part.obs, part.actions, part.next_obs))
+            ended = replace(steps, terminated=rollout.over)
+            if isinstance(reward, CautiousReward):
+                rewards = reward.follow(rollout, self.optimizer.relabel_all(ended, reward.phi))
+            else:
+                rewards = self.optimizer.relabel_all(ended, reward)
             metrics["learned_reward"] = float(rewards.mean())
         curiosity = self.novelty * (1 - self.step / (CURIOUS_SHARE * self.optimizer.settings.decay_steps))
         if curiosity > 0:
             rewards = rewards + curiosity * rewards.std() * self._rarity(steps.next_obs, rng)
-        metrics |= self.optimizer.update(rollout, rewards)
+        # A replay buffer's old steps need the reward as it is now.
+        moving = self.reward if isinstance(self.reward, CautiousReward) and self.optimizer.replays else None
+        metrics |= self.optimizer.update(rollout, moving or rewards)
         if self.adapt_inputs:
             self.moments.update(steps.obs)
             self.actor.inputs.standardize(self.moments.mean, self.moments.spread + SPREAD_FLOOR)
@@ -52,9 +61,12 @@ class ReinforcementLearner:
         return (rarity - rarity.mean()).cpu().numpy()
 
     def state(self) -> State:
-        return {"optimizer": self.optimizer.state(), "moments": self.moments.state()}
+        caution = {"caution": self.reward.state()} if isinstance(self.reward, CautiousReward) else {}
+        return {"optimizer": self.optimizer.state(), "moments": self.moments.state()} | caution
 
     def restore(self, state: State) -> None:
         self.optimizer.restore(state["optimizer"])
         self.moments.restore(state["moments"])
+        if isinstance(self.reward, CautiousReward):
+            self.reward.restore(state["caution"])
         self.step = self.optimizer.step

@@ -14,12 +14,12 @@ from stable_baselines3.common.utils import LinearSchedule
 from torch import Tensor, nn
 
 from rlx.core.episodes import Transitions
-from rlx.core.protocols import Metrics, State
+from rlx.core.protocols import Metrics, Reward, State
 from rlx.envs.task import Task
 from rlx.nets import networks
 from rlx.nets.actor import Actor
 from rlx.nets.adam import Adam
-from rlx.rl.optimizer import PolicyOptimizer, Relabel, Rollout
+from rlx.rl.optimizer import PolicyOptimizer, Rollout
 from rlx.rl.settings import Sac
 
 LOWEST_LOG_STD = -5.0
@@ -83,13 +83,13 @@ class SacOptimizer(PolicyOptimizer):
 
     settings: Sac
     policy: Networks
-    always_reaches_horizon = True
+    replays = always_reaches_horizon = True
 
     def __init__(self, task: Task, actor: Actor, settings: Sac, seed: int, device: torch.device) -> None:
         super().__init__(task, actor, settings, seed, device)
         self.policy = Networks(actor, settings).to(device)
         self.replay: dict[str, np.ndarray] = {}
-        self.relabel: Relabel | None = None
+        self.relabel: Reward | None = None
         self.tail = 0.0
         self.adams = {
             "actor": Adam(self.policy.explorer.parameters(), settings.lr),
@@ -148,7 +148,7 @@ class SacOptimizer(PolicyOptimizer):
             obs, self._unit(actions), next_obs, terminated.float()[:, None], self.tensor(rewards)[:, None]
         )
 
-    def update(self, rollout: Rollout, rewards: np.ndarray | Relabel, absorbing_reward: float = 0.0) -> Metrics:
+    def update(self, rollout: Rollout, rewards: np.ndarray | Reward, absorbing_reward: float = 0.0) -> Metrics:
         settings, sb3 = self.settings, self.sb3
         if callable(rewards):
             self.relabel = rewards

@@ -13,7 +13,7 @@ from rlx.envs.graphics import choose_graphics
 from rlx.envs.settings import make_task
 from rlx.evaluation.candidates import Candidate, given_features, measure_all
 from rlx.methods.base.method import method_of
-from rlx.methods.base.rewards import LinearReward, SavedReward, summary_rows
+from rlx.methods.base.rewards import SavedReward, summary_rows
 from rlx.methods.base.run import Run
 from rlx.rl.policies import BUILT_IN_POLICIES
 from rlx.stages.loop import Session, open_session
@@ -28,7 +28,15 @@ from rlx.store.runs import superseded
 if TYPE_CHECKING:
     from rlx.evaluation.measuring import Measurer
 
-REPORTED = ("return_mean", "learned_return", "length_mean", "episodes", "episodes_cut", "policy_loss")
+REPORTED = (
+    "return_mean",
+    "learned_return",
+    "length_mean",
+    "episodes",
+    "episodes_cut",
+    "policy_loss",
+    "policy_loss_bound",
+)
 log = logging.getLogger(__name__)
 
 
@@ -38,6 +46,7 @@ def run(job: Job) -> dict[str, Any]:
     job, saved = _open(job)
     options, reward = job.options, _reward(job, saved) if saved else None
     posterior = reward.posterior_path if reward else None
+    saved = reward.run if reward and job.method.has_reward else saved
     if (options.policy_features or options.posterior) and not posterior:
         raise InputError("policy_features= and posterior= need a run with a posterior. Name one with run=.")
     measurer = make_measurer(job, saved, reward)
@@ -88,7 +97,8 @@ def _open(job: Job) -> tuple[Job, Run | None]:
 def _reward(job: Job, saved: Run) -> SavedReward | None:
     """The run's own reward, or the one that it optimised."""
     if job.method.has_reward:
-        return method_of(saved).reward(saved, "mean", find_posterior(job, saved) if job.method.has_posterior else None)
+        posterior = find_posterior(job, saved) if job.method.has_posterior else None
+        return method_of(saved).reward(saved, "mean", posterior)
     if not job.options.reward:
         return None
     if not Path(job.options.reward).exists() and "reward" not in job.typed:
@@ -106,16 +116,12 @@ def make_measurer(job: Job, saved: Run | None, reward: SavedReward | None) -> Me
     """None where there is no environment, only feature sums."""
     if saved and saved.env is None and not job.options.policies:
         return None
-    from rlx.evaluation.measuring import Measurer
+    from rlx.evaluation.exact import measurer_for
 
     options, task = job.options, saved.task if saved else make_task(job.env, job.compute.threads)  # type: ignore[arg-type]
     if saved and saved.inputs.get("env", task.source) != task.source:
         log.warning(f"The environment's code has changed since {saved.path} was made. Policies act in the new one.")
-    if task.mdp and isinstance(reward, LinearReward):
-        from rlx.evaluation.exact import ExactMeasurer
-
-        return ExactMeasurer(task, reward, job.compute, options.seed, options.episodes, options.endings)
-    return Measurer(task, reward, job.compute, options.seed, options.episodes, options.endings)
+    return measurer_for(task, reward, job.compute, options.seed, options.delta, options.episodes, options.endings)
 
 
 def _candidates(job: Job, saved: Run | None, reward: SavedReward | None, measurer: Measurer | None) -> list[Candidate]:

@@ -9,7 +9,7 @@ from rlx.config.overrides import for_hydra
 from rlx.core.errors import InputError
 from rlx.inference.problem import Problem
 from rlx.methods.base.method import method_of
-from rlx.methods.base.rewards import SavedReward
+from rlx.methods.base.rewards import EnsembleReward, SavedReward
 from rlx.methods.base.run import Run, posterior_file
 from rlx.stages.runs import JUDGING_KEYS, added_preferences, find_run
 from rlx.store.files import digest_path, digest_values
@@ -46,9 +46,11 @@ def find_posterior(job: Job, run: Run) -> Path:
     found, typed = posterior_files(run.path), job.typed & {*sampling_settings(job), "preferences"} - {"seed"}
     if len(found) == 1 and not typed:
         return found[0]
-    folder = posterior_folder(job, run, job.method.problem(run, added_preferences(job, run)))
-    if folder.result():
-        return folder.path / POSTERIOR
+    run = job.method.view(run)
+    if found and run.cache.digest():
+        folder = posterior_folder(job, run, job.method.problem(run, added_preferences(job, run)))
+        if folder.result():
+            return folder.path / POSTERIOR
     if typed or not found:
         command = job.as_command("mcmc", without=JUDGING_KEYS)
         raise InputError(f"{run.path} has no posterior for these settings yet. Sample it with: {command}")
@@ -69,7 +71,12 @@ def open_reward(job: Job, posterior_digest: str | None = None) -> SavedReward:
     if method.has_posterior:
         return method.reward(run, options.reward_estimate, _posterior_of_reward(job, run, posterior_digest))
     reward = method.reward(run)
-    if options.posterior or options.preferences or options.reward_estimate != "mean":
+    chosen = options.reward_estimate if "reward_estimate" in job.typed else "mean"
+    if (
+        options.posterior
+        or options.preferences
+        or chosen not in ("mean", *["cvar"] * isinstance(reward, EnsembleReward))
+    ):
         raise InputError(
             f"{path} is a run of algo={method.settings.name}, which has no posterior. "
             "Leave out posterior=, preferences= and reward_estimate=."

@@ -40,6 +40,8 @@ def run(job: Job) -> dict[str, Any]:
     if typed and not added_preferences(job, saved):
         raise InputError(f"{saved.path} was trained on {path}, which must stay as it is. Name another preferences=.")
     with lock(path.with_name(f".{path.name}.lock"), path), tempfile.TemporaryDirectory() as scratch:
+        job, start = _starting_point(job, saved, path)
+        saved = job.method.view(saved)
         reward = job.method.reward(saved)
         measurer = make_measurer(job, saved, reward)
         names = BUILT_IN_POLICIES if options.policies is None else dict.fromkeys(options.policies)
@@ -48,7 +50,6 @@ def run(job: Job) -> dict[str, Any]:
         if taken := set(saved.demonstrations.names) & {policy.name for policy in policies}:
             raise InputError(f"{min(taken)} is the name of both a demonstration and a policy. Rename the policy.")
         items = reward.demonstration_rows() + measure_all(policies, saved.cache, reward)
-        job, start = _starting_point(job, saved, path)
         problem = job.method.problem(saved, start)
         clip = cache(partial(_clip, Path(scratch), saved, _footage(job, saved, policies) if measurer else []))
         clip(0)  # so that a missing renderer is reported before any question

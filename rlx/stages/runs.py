@@ -1,6 +1,7 @@
 """How a command finds the run that it continues or builds on, and takes over that run's settings."""
 
 import logging
+from itertools import combinations
 from pathlib import Path
 
 from rlx.config import identity
@@ -16,7 +17,7 @@ from rlx.store.files import digest_path
 from rlx.store.folders import StageFolder
 from rlx.store.tensors import load_state
 
-TRAINING_KEYS = ("env", "rl", "pretrain", "reward_estimate", *Sources.__dataclass_fields__)
+TRAINING_KEYS = ("env", "rl", "pretrain", *Sources.__dataclass_fields__)
 JUDGING_KEYS = (
     "policies",
     "policy_features",
@@ -29,7 +30,7 @@ JUDGING_KEYS = (
     "questions",
 )
 LATER_KEYS = (*JUDGING_KEYS, "mcmc", "out", "policy", "checkpoints", "sample")
-OWN_IN_LATER_STAGES = {"seed", "preferences", "posterior", "endings"}
+OWN_IN_LATER_STAGES = {"seed", "preferences", "posterior", "endings", "delta"}
 """A later stage has its own randomness, evidence that adds to the run's, and recordings of its own."""
 log = logging.getLogger(__name__)
 
@@ -54,7 +55,7 @@ def refuse_idle(job: Job, used: list[str], idle: list[str], who: str) -> None:
 
 def later_keys(job: Job) -> list[str]:
     """The keys to leave out of the command that trains the job's run."""
-    return [key for key in LATER_KEYS if key != "posterior" or not job.options.reward]
+    return [key for key in LATER_KEYS if key not in ("posterior", "delta") or not job.options.reward]
 
 
 def adopt(job: Job, folder: StageFolder) -> Job:
@@ -95,13 +96,22 @@ def budget_note(job: Job, folder: StageFolder) -> str | None:
 def find_run(job: Job) -> tuple[Job, StageFolder]:
     """The folder that `rlx train` makes from the same overrides, whether or not it is there yet."""
     folder = StageFolder(identity.run_folder(job))
-    for keys in (("preferences", "posterior"), ("preferences", "posterior", "endings")):
-        if any(job.values[key] for key in keys) and not job.options.run and folder.manifest() is None:
-            plainer = StageFolder(identity.run_folder(job.without(*keys)))
-            folder = plainer if plainer.manifest() or "endings" not in keys else folder
+    if not job.options.run and folder.manifest() is None:
+        # Some keys may be meant for this stage, and not for the training. If no run is there, they are the former.
+        typed = sorted(key for key in OWN_IN_LATER_STAGES - {"seed"} if key in job.typed)
+        subsets = (keys for size in range(1, len(typed) + 1) for keys in combinations(typed, size))
+        plainer = (StageFolder(identity.run_folder(job, keys)) for keys in subsets)
+        folder = next((each for each in plainer if each.manifest()), None) or StageFolder(
+            identity.run_folder(job, ("preferences", "posterior"))
+        )
     if job.method is None and folder.manifest() is None:
         raise InputError(f"{folder.path} is not a run folder: it has no manifest.json. Check run=.")
-    return adopt(job, folder), folder
+    return with_implied(adopt(job, folder), folder), folder
+
+
+def with_implied(job: Job, folder: StageFolder) -> Job:
+    implied = job.method.implied(job.typed, job.values, folder) if job.method else {}
+    return job.with_values(implied) if implied else job
 
 
 def open_run(job: Job, folder: StageFolder) -> Run:

@@ -15,7 +15,7 @@ from rlx.stages.loop import Session, open_session
 from rlx.stages.posteriors import open_reward
 from rlx.store.files import digest_path
 from rlx.store.folders import StageFolder
-from rlx.store.runs import MDP, snapshot_path
+from rlx.store.runs import MDP, POLICY, snapshot_path
 from rlx.store.sources import source_digest
 from rlx.store.tensors import load_state, save_state
 
@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 def run(job: Job) -> dict[str, Any]:
     folder = StageFolder(identity.run_folder(job))
     continued = not {"algo", "env"} <= job.typed
-    job = runs.adopt(job, folder) if continued else job
+    job = runs.with_implied(runs.adopt(job, folder) if continued else job, folder)
     runs.check(job)
     note = runs.budget_note(job, folder)
     return _train(job, folder, continued) | ({"note": note} if note else {})
@@ -37,40 +37,63 @@ def next_command(job: Job, result: dict[str, Any]) -> str:
 
 
 def open_trained(job: Job, folder: StageFolder, ranked_later: bool = False) -> Run:
-    """A later stage's run, which is made here if it is missing and needs no training."""
+    """A later stage's run, as its settings see it. What is missing is made here, unless the user has yet to train."""
     runs.check(job)
-    if not job.method.needs_training(job.env, job.options) and folder.result() is None:
-        own = {
-            "wandb.mode": "disabled",
-            "preferences": (folder.manifest() or {}).get("settings", {}).get("preferences"),
-        }
-        _train(job.without("preferences").with_values(own), folder, True, ranked_later or bool(job.options.preferences))
-    return runs.open_run(job, folder)
+    result, sampling = folder.manifest() and folder.result(), job.command != "evaluate"
+    if _lacks(job, folder, result) if result else not job.method.needs_training(job.env, job.options):
+        saved = (folder.manifest() or {}).get("settings", {})
+        own = {"wandb.mode": "disabled", "preferences": saved.get("preferences")}
+        own |= {key: saved[key] for key in runs.OWN_IN_LATER_STAGES & {*saved}} if result else {}
+        later = ranked_later or bool(job.options.preferences)
+        if sampling or not result:
+            _train(job.without("preferences").with_values(own), folder, True, later, on_demand=True)
+    return job.method.view(runs.open_run(job, folder))
 
 
-def _train(job: Job, folder: StageFolder, continued: bool, ranked_later: bool = False) -> dict[str, Any]:
+def _setup(job: Job, folder: StageFolder, **more: Any) -> Setup:
+    method, options = job.method, job.options
+    sources = options if method.reads_endings else replace(options, endings=options.endings or "truncated")
+    return Setup(
+        folder.path,
+        job.env,
+        sources,
+        method.skill,
+        job.rl,
+        job.pretrain,
+        options.seed,
+        job.compute,
+        options.delta,
+        **more,
+    )
+
+
+def _lacks(job: Job, folder: StageFolder, result: dict[str, Any]) -> bool:
+    return job.method.lacks(result, _setup(job, folder, on_demand=True, earlier=result))
+
+
+def _train(
+    job: Job, folder: StageFolder, continued: bool, ranked_later: bool = False, on_demand: bool = False
+) -> dict[str, Any]:
     folder.check_usable()
     method, own, before = job.method, identity.training_settings(job), (folder.manifest() or {}).get("inputs", {})
     inputs, used = identity.input_digests(own), identity.plugins_used(job)
     reward = open_reward(job, before.get("posterior")) if "reward" in own and job.options.reward else None
-    sources = job.options if method.reads_endings else replace(job.options, endings=job.options.endings or "truncated")
-    setup = Setup(
-        *(folder.path, job.env, sources, method.skill, job.rl, job.pretrain, job.options.seed, job.compute),
-        *(reward, before.get("demos") if continued else None, ranked_later),
-    )
+    asked = {"ranked_later": ranked_later, "on_demand": on_demand, "budgeted": "steps" in job.typed}
+    setup = _setup(job, folder, reward=reward, bundled_digest=before.get("demos") if continued else None, **asked)
     code = {"env": setup.task.source if "env" in own else None, "plugins": source_digest(used)}
     inputs |= {key: digest for key, digest in code.items() if digest} | (reward.digests if reward else {})
     if "demos" in own and not job.options.demos and setup.demonstrations_file:
         inputs["demos"] = digest_path(setup.demonstrations_file)
     identity.check_same(folder, own, inputs, job.typed)
-    if result := _finished(job, folder):
-        return result
+    setup.earlier = _finished(job, folder)
+    if setup.earlier and not method.lacks(setup.earlier, setup):
+        return setup.earlier
     method.check_inputs(setup)
     setup.start  # noqa: B018 (loading it checks it)
     job.compute.check()
     with folder.locked():
         identity.check_same(folder, own, inputs, job.typed)  # another process may have got here first
-        if result := _finished(job, folder):
+        if (result := _finished(job, folder)) and result != setup.earlier:
             return result
         steps = runs.budget(job, folder)
         manifest = {
@@ -80,30 +103,33 @@ def _train(job: Job, folder: StageFolder, continued: bool, ranked_later: bool = 
         }
         with open_session(job, folder, "train", manifest, folder.path) as session:
             result = {"run": str(folder.path), "algo": method.settings.name, **_work(session, method, setup, steps)}
-            return session.finish(result | {"seconds": session.seconds})
+            return session.finish((setup.earlier or {}) | result | {"seconds": session.seconds})
 
 
 def _work(session: Session, method: Any, setup: Setup, steps: int) -> dict[str, Any]:
     if setup.env and setup.task.mdp:
         save_state(setup.folder / MDP, setup.task.mdp.state())
-    learner = method.learner(setup)
-    if learner is None:
-        return method.save(setup, learner)
     if not method.has_policy:
-        session.train(learner, steps)
-        return {"steps": learner.step} | method.save(setup, learner)
-    from rlx.evaluation.scoring import Scorer
+        learner = method.learner(setup)
+        if learner:
+            session.train(learner, steps)
+        return ({"steps": learner.step} if learner else {}) | method.save(setup, learner)
+    from rlx.evaluation.scoring import Scorer, bounds_beside_best
 
-    scorer = Scorer(setup.task, setup.reward, setup.seed)
+    scorer, actor, result = Scorer(setup.task, setup.reward, setup.seed), method.solve(setup), {}
+    if actor:
+        actor.save(setup.folder / POLICY)
+    else:
+        learner = method.learner(setup)
 
-    def evaluate() -> Metrics:
-        learner.actor.save(snapshot_path(setup.folder, learner.step))
-        return scorer.curve_point(learner.actor, learner.step)
+        def evaluate() -> Metrics:
+            learner.actor.save(snapshot_path(setup.folder, learner.step))
+            return scorer.curve_point(learner.actor, learner.step)
 
-    session.train(learner, steps, evaluate)
-    result = {"steps": learner.step} | method.save(setup, learner)
+        session.train(learner, steps, evaluate)
+        actor, result = learner.actor, {"steps": learner.step} | method.save(setup, learner)
     same_env = setup.reward is not None and setup.reward.run.env == setup.env
-    return result | scorer.final(learner.actor, method.yardstick(setup), same_env)
+    return result | scorer.final(actor, method.yardstick(setup), same_env) | bounds_beside_best(setup, actor)
 
 
 def _finished(job: Job, folder: StageFolder) -> dict[str, Any] | None:

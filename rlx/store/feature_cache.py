@@ -30,7 +30,12 @@ class CachedDemonstrations:
     encoder: str | None
     """The digest of the encoder's file, if the features were learned."""
     columns: list[str] | None = None
-    """The features' names, if a user's table gave them."""
+    """The features' names, if they have any."""
+    basis: State | None = None
+    """The fixed features that were summed, or that `basis_weights` add to each encoder's reward."""
+    basis_weights: np.ndarray | None = None
+    shares: np.ndarray | None = None
+    """Each feature's part of the prior, unless they are all alike."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,9 @@ class Measured:
     like_for_like: np.ndarray | None = None
     learned_return: float | None = None
     """Under a reward that has no posterior."""
+    episode_features: np.ndarray | None = None
+    """[episode, feature], where `features` is their mean and stands for a policy."""
+    policy_loss_bound: float | None = None
 
     @property
     def label(self) -> str:
@@ -56,9 +64,9 @@ class Measured:
 
 
 class FeatureCache:
-    def __init__(self, run: Path) -> None:
+    def __init__(self, run: Path, on_basis: bool = False) -> None:
         self.folder = run / "features"
-        self.path = self.folder / "demonstrations.safetensors"
+        self.path = self.folder / ("basis.safetensors" if on_basis else "demonstrations.safetensors")
 
     def save_demonstrations(self, demonstrations: CachedDemonstrations) -> None:
         save_state(self.path, vars(demonstrations))

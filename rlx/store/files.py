@@ -10,8 +10,10 @@ from typing import Any, BinaryIO
 
 from rlx.core.errors import NewerFormatError, reading
 
-FORMAT_VERSION = 1
-"""Of run folders and of every file in them."""
+FORMAT_VERSION = 2
+"""Of run folders and posteriors."""
+ARRAYS_VERSION = 1
+"""Of the files of tensors and of episodes. It stands in their bytes, so raising it changes their digests."""
 
 
 @contextmanager

@@ -1,8 +1,10 @@
 """The files of a finished run."""
 
 import shlex
+from copy import copy
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 
@@ -29,6 +31,15 @@ class RunFolder:
             raise InputError(f"{path} has not finished training. Resume it with: {self.retrain}")
         self.settings, self.inputs, self.plugins = manifest["settings"], manifest["inputs"], manifest["plugins"]
         self.result, self.cache = result, FeatureCache(path)
+
+    def on_basis(self, chosen: bool = True) -> Self:
+        """The same run, with its episodes described by the fixed basis, or else by its other features."""
+        if FeatureCache(self.path, chosen).path == self.cache.path:
+            return self
+        view = copy(self)
+        view.cache = FeatureCache(self.path, chosen)
+        vars(view).pop("demonstrations", None)
+        return view
 
     def command(self, stage: str) -> str:
         return f"rlx {stage} {shlex.quote(f'run={self.path}')}"
@@ -75,7 +86,7 @@ def superseded(run: Path, posterior: str) -> str | None:
     if posterior not in manifests:
         return None
     own = manifests[posterior]["inputs"]
-    if own["features"] != FeatureCache(run).digest():
+    if own["features"] not in (FeatureCache(run, on_basis).digest() for on_basis in (False, True)):
         return "the run has been trained further since"
     newest_first = sorted(
         manifests, key=lambda name: (manifests[name]["started"], _judged(folders[name])), reverse=True

@@ -10,7 +10,7 @@ import safetensors.numpy
 
 from rlx.core.errors import RlxError, reading
 from rlx.core.protocols import State
-from rlx.store.files import FORMAT_VERSION, atomic_write, check_format
+from rlx.store.files import ARRAYS_VERSION, atomic_write, check_format
 
 ARRAY = "__array__"
 
@@ -32,7 +32,7 @@ def save_state(path: Path, state: State) -> None:
         return {ARRAY: name}
 
     tree = json.dumps(split(state, ""))
-    header = json.dumps({"format": FORMAT_VERSION, "sha256": _checksum(tree, arrays), "tree": tree})
+    header = json.dumps({"format": ARRAYS_VERSION, "sha256": _checksum(tree, arrays), "tree": tree})
     with atomic_write(path) as file:
         # One metadata entry, because safetensors orders several differently from one run to the next.
         file.write(safetensors.numpy.save(arrays, {"rlx": header}))

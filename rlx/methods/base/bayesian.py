@@ -10,11 +10,12 @@ from rlx.inference.posterior import Posterior, find_map
 from rlx.inference.problem import Problem
 from rlx.inference.settings import Mcmc
 from rlx.inference.walks import WalkSampler
+from rlx.inference.worth_sampler import WorthSampler
 from rlx.methods.base.method import Method
 from rlx.methods.base.rewards import LinearReward
 from rlx.methods.base.run import Run
 
-type Sampler = HmcSampler | WalkSampler
+type Sampler = HmcSampler | WalkSampler | WorthSampler
 
 
 class Bayesian(Method):
@@ -34,14 +35,14 @@ class Bayesian(Method):
 
     def posterior(self, run: Run, problem: Problem, sampler: Sampler, converged: bool, climb: bool = True) -> Posterior:
         """Without `climb`, the mean stands in for the mode."""
-        weights = sampler.weights()
+        weights, worths = sampler.result() if isinstance(sampler, WorthSampler) else (sampler.weights(), None)
         mean = weights.mean(axis=(0, 1), dtype=np.float64)
-        mode, per_state = (
-            find_map(sampler.model, sampler.draws) if climb else mean,
-            getattr(self.settings, "per_state", False),
-        )
-        return Posterior(weights, mean, mode, converged, problem.evidence(mean), per_state, str(run.cache.digest()))
+        mode = find_map(sampler.model, sampler.draws) if climb and not isinstance(sampler, WorthSampler) else mean
+        evidence = problem.evidence(worths.items.mean(axis=(0, 1)) if worths else problem.sums @ mean)
+        per_state = getattr(self.settings, "per_state", False)
+        return Posterior(weights, mean, mode, converged, evidence, per_state, str(run.cache.digest()), worths)
 
     def reward(self, run: Run, estimate: str = "mean", posterior: Path | None = None) -> LinearReward:
+        run = run.sampled_for(posterior) if posterior else self.view(run)
         ranked = self.skill == "ranked"
         return LinearReward(run, run.cache.path, ranked=ranked, posterior_path=posterior, estimate=estimate)

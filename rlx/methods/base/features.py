@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from rlx.data.feature_sums import FeatureMap, feature_sums
+from rlx.core.protocols import FeatureMap
+from rlx.data.feature_sums import feature_sums, of_states
 from rlx.methods.base.run import CHOICES
 from rlx.methods.base.setup import Setup
 from rlx.store.feature_cache import CachedDemonstrations, FeatureCache
@@ -29,10 +30,12 @@ def describe(setup: Setup, gamma: float | None = None) -> CachedDemonstrations:
     return CachedDemonstrations(np.zeros(0), list(names), episodes.lengths, returns, no_pairs, "", worst, gamma, None)
 
 
-def save_cache(setup: Setup, cached: CachedDemonstrations, phi: FeatureMap | None = None) -> dict[str, Any]:
-    if phi:
-        cached = replace(cached, sums=feature_sums(phi, setup.demonstrations.episodes, cached.gamma))
-    FeatureCache(setup.folder).save_demonstrations(cached)
+def summed(setup: Setup, cached: CachedDemonstrations, phi: FeatureMap) -> CachedDemonstrations:
+    return replace(cached, sums=feature_sums(phi, setup.demonstrations.episodes, cached.gamma))
+
+
+def save_cache(setup: Setup, cached: CachedDemonstrations, on_basis: bool = False) -> dict[str, Any]:
+    FeatureCache(setup.folder, on_basis).save_demonstrations(cached)
     return {"demonstrations": len(cached.sums), "features": cached.sums.shape[1], "ranking": cached.ranking}
 
 
@@ -42,4 +45,4 @@ def save_known_features(setup: Setup, cached: CachedDemonstrations) -> dict[str,
     assert mdp is not None
     kept = {"rows": episodes.rows(setup.sources.demo_stride), "offsets": episodes.offsets}
     save_state(setup.folder / CHOICES, {"states": episodes.observations, "actions": episodes.actions, **kept})
-    return save_cache(setup, cached, mdp.features.__getitem__)
+    return save_cache(setup, summed(setup, cached, of_states(mdp.features.__getitem__)))

@@ -15,6 +15,7 @@ from rlx.inference.problem import Problem
 from rlx.methods.base.rewards import SavedReward
 from rlx.methods.base.run import Run
 from rlx.methods.base.setup import Setup
+from rlx.store.folders import StageFolder
 
 DEMONSTRATION_KEYS = ("demos", "demo_episodes", "demo_stride", "endings")
 HINTS = {
@@ -51,6 +52,14 @@ class Method:
         """If not, a later stage makes the run by itself."""
         return True
 
+    def implied(self, typed: set[str], values: dict[str, Any], folder: StageFolder) -> dict[str, Any]:
+        """Settings that follow from the typed keys, or from the run that they lead to."""
+        return {}
+
+    def lacks(self, result: dict[str, Any], setup: Setup) -> bool:
+        """Whether these settings need a part that the finished run did without."""
+        return False
+
     def check_config(self, env: Env | None, sources: Sources) -> None:
         """Refuse what cannot work, without reading any input. A sweep does this for every job before the first."""
 
@@ -72,6 +81,10 @@ class Method:
     def reward(self, run: Run, estimate: str = "mean", posterior: Path | None = None) -> SavedReward:
         """What `reward=RUN` optimises."""
         raise InputError(f"{run.path} holds no reward: algo={self.settings.name} learns none. Try algo=airl.")
+
+    def view(self, run: Run) -> Run:
+        """The run, with the features that these settings sample from."""
+        return run
 
     def problem(self, run: Run, preferences: Path | None) -> Problem:
         """What `rlx mcmc` samples."""

@@ -33,6 +33,10 @@ class PolicyMethod(Method):
         """The demonstrations that give the score its scale."""
         return setup.demonstrations
 
+    def solve(self, setup: Setup) -> Actor | None:
+        """The policy, where it can be had without training."""
+        return None
+
     def save(self, setup: Setup, learner: Any) -> dict[str, Any]:
         learner.actor.save(setup.folder / POLICY)
         return {}

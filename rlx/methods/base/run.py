@@ -9,13 +9,14 @@ from rlx.core import plugins
 from rlx.core.episodes import Episodes
 from rlx.core.errors import InputError, reading
 from rlx.envs.settings import Env, TabularEnv, env_settings, make_task
-from rlx.inference.posterior import Posterior
+from rlx.inference.posterior import Posterior, features_digest
 from rlx.nets.compute import Compute
 from rlx.store.runs import ENCODER, MDP, POSTERIOR, RunFolder, posterior_files
 
 if TYPE_CHECKING:
     from rlx.envs.mdp import TabularMdp
     from rlx.envs.task import Task
+    from rlx.nets.basis import Basis
     from rlx.nets.ensemble import Ensemble
 
 EXAMPLES, CHOICES = "examples.safetensors", "demonstrations.safetensors"
@@ -56,6 +57,12 @@ class Run(RunFolder):
 
         return Ensemble.load(self.file(ENCODER)).to(self.compute.start(self.task))
 
+    @property
+    def basis(self) -> Basis | None:
+        from rlx.nets.basis import Basis
+
+        return Basis.from_state(self.demonstrations.basis) if self.demonstrations.basis else None
+
     def examples(self) -> Episodes | None:
         """The best demonstrations, where the run keeps them for a new policy to start from."""
         with reading(self.path / EXAMPLES):
@@ -70,10 +77,15 @@ class Run(RunFolder):
             raise InputError(f"{self.path} has {len(found)} posteriors. Choose one:{listed}")
         return found[0]
 
+    def sampled_for(self, posterior: Path) -> Run:
+        """The run, with the features that the posterior's weights belong to."""
+        on_basis = self.on_basis().cache.digest()
+        return self.on_basis(bool(on_basis) and (features_digest(posterior) == on_basis or "steps" not in self.result))
+
     def posterior(self, path: Path) -> Posterior:
-        posterior = Posterior.load(path)
-        self.demonstrations  # noqa: B018 (a stale cache is the first thing to report)
-        if posterior.features_digest != self.cache.digest():
+        posterior, view = Posterior.load(path), self.sampled_for(path)
+        view.demonstrations  # noqa: B018 (a stale cache is the first thing to report)
+        if posterior.features_digest != view.cache.digest():
             resample = self.command("mcmc")
             raise InputError(f"{path} was sampled from other features than {self.path} has now. Run: {resample}")
         return posterior

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from rlx.nets.actor import Actor
 
 
-@dataclass(frozen=True)
+@dataclass
 class Setup:
     folder: Path
     env: Env | None
@@ -29,11 +29,18 @@ class Setup:
     pretrain: Any
     seed: int
     compute: Compute
+    delta: float
     reward: SavedReward | None = None
     bundled_digest: str | None = None
     """Of the bundled set that a continued run was made from."""
     ranked_later: bool = False
     """Whether a later stage brings preferences, so that the episodes need no ranking of their own."""
+    on_demand: bool = False
+    """Whether a later stage asked for the training, and not the user."""
+    budgeted: bool = False
+    """Whether `steps` was typed."""
+    earlier: dict[str, Any] | None = None
+    """The result of the finished run that this adds to."""
 
     @cached_property
     def task(self) -> Task:

@@ -27,9 +27,10 @@ class EnsembleLearner:
         network: str | None,
         losses: Pretrain,
         episodes: Episodes,
-        pairs: np.ndarray,
+        pairs: Sequence[np.ndarray],
+        known: np.ndarray | None = None,
     ) -> None:
-        """`sizes` are the members' numbers of features."""
+        """Each member has its number of features, its pairs, and a column of `known` parts of the episodes' returns."""
         task, seed, device = setup.task, setup.seed, setup.compute.start(setup.task)
         networks.seed_torch(stream(seed, "weights"))
         self.members, self.step = list[PretrainingLearner](), 0
@@ -37,7 +38,8 @@ class EnsembleLearner:
             encoder = Encoder(task.observation_space, size, task.mask, network)
             encoder.inputs.fit(episodes, np.arange(episodes.steps))
             own = derive_seed(seed, "member", index) if index else seed
-            self.members.append(PretrainingLearner(encoder.to(device), task.action_space, episodes, pairs, losses, own))
+            given = episodes, pairs[index], losses, own, None if known is None else known[:, index]
+            self.members.append(PretrainingLearner(encoder.to(device), task.action_space, *given))
 
     def features(self) -> Ensemble:
         return Ensemble([member.result() for member in self.members])

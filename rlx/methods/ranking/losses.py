@@ -18,9 +18,11 @@ class RankingLoss(nn.Module):
         super().__init__()
         self.reward = nn.Linear(features, 1, bias=False)
 
-    def forward(self, phi: Tensor, snippet: Tensor, weights: Tensor, pairs: int) -> tuple[Tensor, Tensor]:
-        """The loss, and the share of pairs in the right order."""
-        returns = phi.new_zeros(2 * pairs).index_add(0, snippet, weights * self.reward(phi).squeeze(1))
+    def forward(
+        self, phi: Tensor, snippet: Tensor, weights: Tensor, pairs: int, known: Tensor | float = 0
+    ) -> tuple[Tensor, Tensor]:
+        """The loss, and the share of pairs in the right order. `known` is added to each step's reward."""
+        returns = phi.new_zeros(2 * pairs).index_add(0, snippet, weights * (self.reward(phi).squeeze(1) + known))
         margins = returns[0::2] - returns[1::2]
         return -functional.logsigmoid(margins).mean(), (margins > 0).float().mean()
 

@@ -7,12 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from rlx.core.episodes import Episodes
 from rlx.core.errors import InputError
+from rlx.core.protocols import FeatureMap
+from rlx.core.seeding import stream
 from rlx.core.settings import within
+from rlx.data.feature_sums import feature_sums
 from rlx.data.preferences import ranked_pairs, read_preferences
 from rlx.data.sources import Skill, Sources
 from rlx.envs.settings import Env
-from rlx.methods.base.features import save_cache
+from rlx.methods.base.features import summed
 from rlx.methods.base.method import Method, MethodSettings
 from rlx.methods.base.run import EXAMPLES, Run
 from rlx.methods.base.setup import Setup
@@ -24,7 +28,6 @@ from rlx.store.tensors import save_state
 if TYPE_CHECKING:
     from rlx.nets.ensemble import Ensemble
 
-VECTOR_ENSEMBLE = 4
 BEST_SHARE, EXAMPLE_STEPS = 0.25, 50_000
 BY_ORDER = "by their order in the file, worst first"
 HOW_TO_RANK = "Give comparisons with preferences=FILE, or ranking=order if they are listed worst first."
@@ -74,17 +77,21 @@ class Ranking(Method):
             why = "only one episode" if count == 1 else f"{count} episodes with the same return"
             raise InputError(f"{setup.origin}: {why} cannot be ranked. Give better and worse episodes.")
 
-    def members(self, setup: Setup) -> int:
-        from rlx.envs.spaces import is_image
+    def on_basis(self, setup: Setup, episodes: Episodes, gamma: float) -> dict[str, Any]:
+        """Fields of the cache: a basis that is fitted to these episodes, and their sums of it."""
+        from rlx.nets.basis import Basis
 
-        return self.settings.ensemble or (1 if is_image(setup.task.observation_space) else VECTOR_ENSEMBLE)
+        task = setup.task
+        basis = Basis.fit(episodes, task.observation_space, task.action_space, task.mask, stream(setup.seed, "basis"))
+        return {"sums": feature_sums(basis, episodes, gamma), "basis": basis.state(), "shares": basis.shares}
 
-    def save_encoders(self, setup: Setup, ensemble: Ensemble) -> dict[str, Any]:
+    def save_encoders(self, setup: Setup, ensemble: Ensemble, phi: FeatureMap) -> CachedDemonstrations:
+        """Returns the cache, with the sums of the `phi` that they make."""
         ensemble.save(setup.folder / ENCODER)
         cached = replace(self.cached, encoder=digest_path(setup.folder / ENCODER))
-        return {"examples": self._keep_examples(setup)} | save_cache(setup, cached, ensemble.features)
+        return summed(setup, cached, phi)
 
-    def _keep_examples(self, setup: Setup) -> int:
+    def keep_examples(self, setup: Setup) -> int:
         """Save the best episodes for a policy to start from, unless they are images or lack actions. Says how many."""
         episodes, merit = setup.demonstrations.episodes, self.merit
         if episodes.actions is None or len(episodes.observations.shape) > 2:

@@ -36,7 +36,10 @@ class PretrainingLearner:
         preferences: np.ndarray,
         settings: Pretrain,
         seed: int,
+        known: np.ndarray | None = None,
     ) -> None:
+        """`known` is a part of each episode's return that the encoder need not explain."""
+        self.known = None if known is None else (known / episodes.lengths).astype(np.float32)
         self.encoder, self.episodes, self.preferences = encoder, episodes, preferences
         self.settings, self.seed = settings, seed
         self.starts = snippets.window_starts(episodes)
@@ -96,6 +99,7 @@ class PretrainingLearner:
             self._tensor(drawn.snippet),
             self._tensor(drawn.weights),
             self.settings.pairs,
+            0 if self.known is None else self._tensor(self.known[self.episodes.episode_of(drawn.rows)]),
         )
         terms = {"ranking": loss, "snippet_accuracy": accuracy}
         if "sparsity" in self.weights:
