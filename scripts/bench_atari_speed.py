@@ -45,7 +45,7 @@ def own_rates(run: Path, words: list[str]) -> tuple[float, float]:
 
 def main() -> None:
     run = fresh_folder("atari_speed") / "brex"
-    run_rlx("train", "algo=brex", "env=breakout", "steps=64", f"run={run}")
+    run_rlx("train", "algo=brex", "env=breakout", "steps=64", "algo.beta=1", f"run={run}")
     run_rlx("mcmc", f"run={run}")
     own, emulator = own_rates(run, sys.argv[1:])
     command = [sys.executable, ROOT / "scripts/peers/sb3_atari.py", run, STEPS // 2, THREADS, DEVICE]

@@ -12,7 +12,7 @@ from problems import grid
 from scipy.special import log_expit, softmax
 
 from rlx.config.job import compose
-from rlx.data.feature_sums import feature_sums
+from rlx.data.feature_sums import feature_sums, of_states
 from rlx.data.record import record
 from rlx.envs.planning import Planner
 from rlx.envs.rollouts import RandomPolicy
@@ -31,7 +31,7 @@ def losses(seed: int, strategy: str) -> tuple[np.ndarray, float]:
     mdp, rng = grid(seed=seed), np.random.default_rng(seed)
     task, planner, truth = tabular_task(WORLD, mdp), Planner(mdp), mdp.features @ mdp.true_weights
     episodes = record([RandomPolicy(task.action_space)], task, EPISODES, seed, sample=True).episodes
-    sums = feature_sums(mdp.features.__getitem__, episodes, mdp.gamma)
+    sums = feature_sums(of_states(mdp.features.__getitem__), episodes, mdp.gamma)
     weights = rng.standard_normal((PARTICLES, sums.shape[1]))
     weights /= np.linalg.norm(weights, axis=1, keepdims=True)
     log_likelihood, asked, curve, wrong = np.zeros(PARTICLES), [], [], 0
@@ -39,7 +39,7 @@ def losses(seed: int, strategy: str) -> tuple[np.ndarray, float]:
     for _ in range(QUESTIONS[strategy]):
         if strategy == "chosen":
             draws = rng.choice(weights, DRAWS, p=chances)
-            pair = most_informative(draws, sums, BETA, asked, np.zeros(EPISODES, bool), rng)
+            pair = most_informative(sums @ draws.T, 1 / BETA, 0, asked, np.zeros(EPISODES, bool), rng)
         else:
             pair = next(p for p in iter(lambda: tuple(sorted(rng.choice(EPISODES, 2, False))), None) if p not in asked)
         asked.append(pair)

@@ -1,6 +1,8 @@
 """Bayesian REX from pixels: how well the posterior mean orders held-out games, with the ablation of the losses.
 
 usage: python scripts/bench_rex_atari.py [ENV:PRETRAIN[:SEED] ...]
+
+PRETRAIN is `default` for the default model, which has none.
 """
 
 import sys
@@ -9,25 +11,21 @@ from pathlib import Path
 import numpy as np
 from harness import fresh_folder, print_table, report_target, run_rlx, run_side_by_side, test_data
 
-import rlx
-from rlx.data.feature_sums import feature_sums
+from rlx.core.episodes import Episodes
+from rlx.data.feature_sums import reward_sums
 from rlx.data.load import load_demonstrations
 from rlx.data.preferences import ranked_pairs
+from rlx.inference.folds import share_in_order
+from rlx.methods.base.method import method_of
 from rlx.methods.base.run import Run
 from rlx.nets.compute import Compute
 
-DEFAULT = (
-    "breakout:all",
-    "breakout:all:1",
-    "beamrider:all",
-    "beamrider:all:1",
-    "breakout:ranking",
-    "breakout:self_supervised",
-)
+DEFAULT = ("breakout:default", "breakout:all", "beamrider:default", "beamrider:all", "breakout:ranking", "breakout:self_supervised")
 
 
-def share_ordered(scores: np.ndarray, pairs: np.ndarray) -> float:
-    return float(np.mean(scores[pairs[:, 0]] > scores[pairs[:, 1]]))
+def learned_returns(run: Path, episodes: Episodes) -> np.ndarray:
+    saved = Run(run, Compute(threads=2))
+    return reward_sums(method_of(saved).reward(saved, "mean", saved.only_posterior()).function(saved.task), episodes)
 
 
 def main() -> None:
@@ -38,7 +36,7 @@ def main() -> None:
             "train",
             "algo=brex",
             f"env={env}",
-            f"pretrain={losses}",
+            *[f"pretrain={losses}"] * (losses != "default"),
             f"seed={seed}",
             f"run={folder}/{env}_{losses}_{seed}",
         ]
@@ -50,12 +48,12 @@ def main() -> None:
         run_rlx("mcmc", f"run={trained['run']}")
         saved = Run(Path(trained["run"]), Compute(threads=2))
         held_out = load_demonstrations(test_data(f"own/{saved.task.name}_test.jsonl"), saved.task, threads=2)
-        returns = feature_sums(saved.ensemble.features, held_out.episodes, 1.0) @ rlx.load_posterior(saved.path).mean
+        returns = learned_returns(saved.path, held_out.episodes)
         pairs, lengths = ranked_pairs(held_out.returns), held_out.episodes.lengths
-        shares = [share_ordered(scores, pairs) for scores in (returns, lengths, returns / lengths)]
+        shares = [share_in_order(scores, pairs) for scores in (returns, lengths, returns / lengths)]
         costs = f"{trained['seconds']:.0f}", f"{trained['peak_mb']:.0f}"
         rows.append((env, pretrain, seed, len(pairs), *(f"{share:.1%}" for share in shares), *costs))
-        if (env, pretrain) == ("breakout", "all"):
+        if (env, pretrain) == ("breakout", "default"):
             met.append(report_target("Breakout pairs in order", shares[0], max(0.9, shares[1])))
     shares_header = ["posterior mean", "length alone", "mean per step"]
     print_table(["game", "pretrain", "seed", "pairs", *shares_header, "training, s", "peak MB"], rows)

@@ -50,10 +50,6 @@ class Risk:
     def leads(self, features: np.ndarray) -> np.ndarray:
         return self.weights @ features - self.baselines
 
-    def value(self, features: np.ndarray) -> float:
-        leads = self.leads(features)
-        return self.mean_weight * leads.mean() + (1 - self.mean_weight) * tail_shares(leads, self.delta) @ leads
-
     def gradient(self, features: np.ndarray) -> np.ndarray:
         """The weights of the reward that a policy with these feature sums should climb."""
         far, direction = self.worths.unfamiliarity(features) if self.worths else (0.0, 0.0)

@@ -34,7 +34,7 @@ def main() -> None:
         if kind == "summary":
             run.summary.update(payload)
         elif kind == "table":
-            columns = list(dict.fromkeys(key for row in payload for key in row))
+            columns = list(dict.fromkeys(key for row in payload for key in row if key != "prob_beats_demos"))
             run.log({"policies": wandb.Table(columns, [[row.get(key) for key in columns] for row in payload])})
         elif kind == "image":
             run.log({payload["name"]: wandb.Image(payload["path"])})

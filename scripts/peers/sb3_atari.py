@@ -1,4 +1,4 @@
-"""The usual way to optimise a learned pixel reward: plain SB3 PPO, with a wrapper that pays it at every step.
+"""The usual way to optimise a learned pixel reward: plain SB3 PPO, with a wrapper that gives it at every step.
 
 usage: python scripts/peers/sb3_atari.py RUN STEPS THREADS DEVICE
 
@@ -18,6 +18,7 @@ from stable_baselines3.common.env_util import make_atari_env
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecEnv, VecEnvWrapper, VecFrameStack
 
 from rlx.config.job import compose
+from rlx.core.episodes import Transitions
 from rlx.core.protocols import Reward
 from rlx.methods.base.method import method_of
 from rlx.methods.base.run import Run
@@ -37,7 +38,7 @@ class PerStepReward(VecEnvWrapper):
     def step_wait(self) -> tuple:
         obs, _, dones, infos = self.venv.step_wait()
         stacks = obs.transpose(0, 3, 1, 2)
-        return obs, self.reward(stacks, np.zeros(len(obs)), stacks), dones, infos
+        return obs, self.reward(Transitions(stacks, np.zeros(len(obs)), stacks, dones)), dones, infos
 
 
 def main(run: str, steps: str, threads: str, device: str) -> None:
@@ -50,8 +51,8 @@ def main(run: str, steps: str, threads: str, device: str) -> None:
     envs = make_atari_env(
         "BreakoutNoFrameskip-v4", sizes.envs, 0, **(vector if int(threads) > 2 else {"vec_env_cls": DummyVecEnv})
     )
-    paid = PerStepReward(VecFrameStack(envs, 4), reward)
-    ppo = PPO("CnnPolicy", paid, n_steps=sizes.rollout, batch_size=sizes.batch, n_epochs=sizes.epochs, device=device)
+    rewarded = PerStepReward(VecFrameStack(envs, 4), reward)
+    ppo = PPO("CnnPolicy", rewarded, n_steps=sizes.rollout, batch_size=sizes.batch, n_epochs=sizes.epochs, device=device)
     ppo.learn(1)
     before, started = ppo.num_timesteps, time.monotonic()
     ppo.learn(int(steps), reset_num_timesteps=False)

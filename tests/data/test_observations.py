@@ -165,7 +165,7 @@ from rlx.data.load import load_demonstrations
 assert not {"pandas", "torch"} & set(sys.modules)
 import h5py, minari.dataset.minari_storage
 from rlx.data.feature_tables import read_features
-from rlx.envs.tabular import read_mdp
+from rlx.envs.mdp import read_mdp
 used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
 resource.setrlimit(resource.RLIMIT_AS, (used + 2**25, used + 2**25))
 for name in sys.argv[1:]:

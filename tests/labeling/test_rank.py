@@ -36,16 +36,16 @@ def saved_pairs(path):
 def test_information_is_a_bit_for_a_split_posterior_and_nothing_for_a_tie_or_a_certainty():
     returns = np.array([[0, 0], [50, -50], [0, 0], [50, 50.0]])
     np.testing.assert_allclose(
-        information(returns, np.array([[0, 1], [0, 2], [0, 3]]), 1), [np.log(2), 0, 0], atol=1e-9
+        information(returns, np.array([[0, 1], [0, 2], [0, 3]]), 1, 0), [np.log(2), 0, 0], atol=1e-9
     )
 
 
 def test_suspects_come_first_and_no_pair_comes_twice():
     rng = np.random.default_rng(0)
-    weights, features = rng.normal(size=(1, 500, 1)), np.array([[-9.0], [9], [0], [0.1]])
+    returns = np.outer([-9, 9, 0, 0.1], rng.normal(size=500))
     asked, urgent = [], np.array([False, False, False, True])
-    assert set(most_informative(weights, features, 1, [], urgent & False, rng)) == {0, 1}
-    while pair := most_informative(weights, features, 1, asked, urgent, rng):
+    assert set(most_informative(returns, 1, 0, [], urgent & False, rng)) == {0, 1}
+    while pair := most_informative(returns, 1, 0, asked, urgent, rng):
         asked.append(pair)
     assert len({frozenset(pair) for pair in asked}) == len(asked) == 6 and all(3 in pair for pair in asked[:3])
 

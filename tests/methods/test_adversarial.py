@@ -73,7 +73,7 @@ def test_gail_rewards_are_the_named_formulas(name):
 
 def test_state_only_g_ignores_the_action():
     airl, steps = built("airl", state_only=True), random_steps()
-    rewards = [airl.learned_reward(steps.obs, actions, steps.next_obs) for actions in (steps.actions, -steps.actions)]
+    rewards = [airl.learned_reward(Transitions(**vars(steps) | {"actions": sign * steps.actions})) for sign in (1, -1)]
     np.testing.assert_array_equal(*rewards)
     assert rewards[0].std() > 0
 

@@ -13,9 +13,10 @@ from hypothesis import strategies as st
 import rlx
 from rlx.config.job import compose
 from rlx.core.episodes import Episodes, offsets_of
-from rlx.data.feature_sums import FeatureWatcher, feature_sums
+from rlx.data.feature_sums import FeatureWatcher, feature_sums, of_states
 from rlx.data.load import load_demonstrations
 from rlx.data.sources import BUNDLED
+from rlx.envs.task import Outcome
 from rlx.methods.ranking.snippets import draw_snippet_pairs
 from rlx.nets.encoder import Encoder
 from rlx.nets.ensemble import Ensemble
@@ -35,7 +36,7 @@ def test_own_features_need_no_torch_and_meet_the_stopping_rule():
     check = (
         "import atexit, sys; atexit.register(lambda: print({'torch', 'gymnasium'} & set(sys.modules), file=sys.stderr))"
     )
-    out, err = start("mcmc", "algo=brex", "features=f.csv", "ranking=order", "json=true", prelude=check).communicate()
+    out, err = start("mcmc", "algo=brex", "features=f.csv", "ranking=order", "algo.beta=1", "json=true", prelude=check).communicate()
     sampled = json.loads(out)
     assert err.splitlines()[-1] == "set()"
     assert sampled["ess_min"] >= 10_000 and sampled["rhat_max"] < 1.01 and "order" in sampled["evidence"]
@@ -125,12 +126,13 @@ PRETRAIN_WHOLE = compose("train", ["pretrain=paper"]).pretrain
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=4), st.floats(0.1, 1))
 def test_feature_sums_are_discounted_sums(lengths, gamma):
     frames = np.random.default_rng(0).integers(2, size=(sum(lengths), 1, 1, 1)).astype(float)
-    episodes, watcher = Episodes(frames, None, offsets_of(lengths), np.zeros(0), None), FeatureWatcher(phi, gamma)
+    episodes, watcher = Episodes(frames, None, offsets_of(lengths), np.zeros(len(lengths), bool), None), FeatureWatcher(of_states(phi), gamma)
     parts = np.split(frames, np.cumsum(lengths)[:-1])
     expected = [sum(gamma**t * phi(frame[None])[0] for t, frame in enumerate(part)) for part in parts]
-    np.testing.assert_allclose(feature_sums(phi, episodes, gamma), expected)
+    np.testing.assert_allclose(feature_sums(of_states(phi), episodes, gamma), expected)
     for number, frame in zip(episodes.episode_of(np.arange(len(frames))), frames, strict=True):
-        watcher(np.array([number]), frame[None], None, None)
+        watcher(np.array([number]), np.array(frame[None]), np.zeros(1), Outcome(frame[None], *np.zeros((3, 1), bool)))
+    np.testing.assert_allclose(watcher.measured()["episode_features"], expected)
     np.testing.assert_allclose(watcher.measured()["features"], np.mean(expected, axis=0))
 
 
@@ -142,14 +144,14 @@ def test_vector_pipeline_ranks_new_episodes_and_detects_a_stale_cache():
     result("train", "algo=rl", "env=pendulum", "steps=50000", "run=teacher")
     for name, seed in (("ranked", 0), ("held_out", 1)):
         result("demos", "policy=teacher", "checkpoints=12", "episodes=2", f"seed={seed}", f"out={name}.npz")
-    words = ("algo=brex", "env=pendulum", "demos=ranked.npz", "steps=1500", "run=rex")
+    words = ("algo=brex", "env=pendulum", "demos=ranked.npz", "steps=1500", "algo.beta=1", "run=rex")
     assert result("train", *words)["ranking"] == "by return"
     first, last = rows_of("rex")[0], rows_of("rex")[-1]
     assert all(last[f"pretrain/{name}"] < first[f"pretrain/{name}"] for name in ("vae", "ranking"))
     assert {"pretrain/temporal", "pretrain/inverse", "pretrain/forward"} <= set(last)
     result("mcmc", "run=rex", "mcmc.ess=1000")
     held_out = load_demonstrations(Path("held_out.npz"), None)
-    learned = feature_sums(Ensemble.load(Path("rex/encoder.safetensors")).features, held_out.episodes, 1)
+    learned = feature_sums(of_states(Ensemble.load(Path("rex/encoder.safetensors")).features), held_out.episodes, 1)
     assert np.corrcoef(learned @ rlx.load_posterior("rex").mean, held_out.returns)[0, 1] > 0.9
     teacher, random = result("evaluate", "run=rex", "policies=[teacher,random]")["policies"]
     assert teacher["lower_bound"] > random["mean"]
@@ -182,7 +184,7 @@ def test_breakout_from_pixels_to_a_caught_noop():
     lines = (BUNDLED / "breakout.jsonl").read_text().splitlines()
     Path("few.jsonl").write_text("\n".join(lines[1:8:2]))
     Path("human.jsonl").write_text(lines[0])
-    result("train", "algo=brex", "env=breakout", "env.horizon=2000", "demos=few.jsonl", "steps=256", "run=rex")
+    result("train", "algo=brex", "env=breakout", "env.horizon=2000", "demos=few.jsonl", "steps=256", "algo.beta=1", "run=rex")
     assert (weights_of(result("mcmc", "run=rex", "mcmc.ess=1000")).shape[2]) == 64
     words = ("evaluate", "run=rex", "policies=[noop,human.jsonl]", "episodes=1")
     noop, human = result(*words)["policies"]
@@ -199,12 +201,12 @@ def test_breakout_from_pixels_to_a_caught_noop():
 
 @pytest.mark.slow
 def test_default_breakout_run_orders_held_out_games():
-    from bench_rex_atari import share_ordered
+    from bench_rex_atari import learned_returns
 
     from rlx.data.preferences import ranked_pairs
+    from rlx.inference.folds import share_in_order
 
     held_out = load_demonstrations(data("own/breakout_test.jsonl"), None)
     result("train", "algo=brex", "env=breakout", "run=rex")
     result("mcmc", "run=rex")
-    sums = feature_sums(Ensemble.load(Path("rex/encoder.safetensors")).features, held_out.episodes, 1)
-    assert share_ordered(sums @ rlx.load_posterior("rex").mean, ranked_pairs(held_out.returns)) >= 0.9
+    assert share_in_order(learned_returns(Path("rex"), held_out.episodes), ranked_pairs(held_out.returns)) >= 0.9

@@ -91,7 +91,8 @@ def test_less_noise_is_ranked_above_more():
         replace(compose("train", ["algo=drex"]).method.settings, noise_levels=4, noise_gap=0.5),
     )
     episodes, pairs = rank_by_noise(NoopPolicy(task.action_space), task, settings, seed=0)
-    moved = (episodes.actions != 0).reshape(4, -1).mean(axis=1)
+    assert not episodes.actions.any()  # what the clone chose, which leaves the noise to be read from the states
+    moved = (episodes.observations[:, 0] != 0).reshape(4, -1).mean(axis=1)
     np.testing.assert_allclose(moved, [0, 0.25, 0.5, 0.75], atol=0.2)
     assert {tuple(pair) for pair in pairs // 2} == {(0, 2), (0, 3), (1, 3)}
 
@@ -126,12 +127,16 @@ def test_airls_reward_is_the_mean_of_its_past_and_survives_saving():
         airl.end_round(step, offset)
     loaded = built("airl")
     loaded.restore({name: value.numpy() for name, value in airl.discriminator.state_dict().items()})
-    assert loaded.learned_reward(obs, actions, obs)[0] == pytest.approx(np.nanmean(expected), rel=1e-5)
+    assert loaded.learned_reward(Transitions(obs, actions, obs, np.zeros(1, bool)))[0] == pytest.approx(np.nanmean(expected), rel=1e-5)
 
 
 def test_the_sparsity_of_a_linear_reward_is_its_l1_norm():
     weights = torch.tensor([3.0, -4.0, 0.0])
     assert sparsity_loss(lambda x: x @ weights, torch.randn(50, 3)).item() == pytest.approx(7, abs=1e-3)
+
+
+def of_steps(formula):
+    return lambda steps: formula(steps.obs, steps.actions, steps.next_obs)
 
 
 @given(st.integers(0, 1000), st.floats(0.1, 50), st.floats(0.5, 1))
@@ -141,7 +146,7 @@ def test_epic_ignores_shaping_scale_and_constants(seed, scale, gamma):
     steps = Transitions(*(rng.integers(count, size=500) for count in (5, 3, 5, 1)))
 
     def distance(other):
-        return epic_distance(lambda s, a, n: table[s, a, n], other, steps, gamma, rng)
+        return epic_distance(of_steps(lambda s, a, n: table[s, a, n]), of_steps(other), steps, gamma, rng)
 
     assert distance(lambda s, a, n: scale * table[s, a, n] + gamma * potential[n] - potential[s] + 7) < 1e-6
     assert distance(lambda s, a, n: -table[s, a, n]) == pytest.approx(1)
@@ -151,7 +156,7 @@ def test_epic_ignores_shaping_scale_and_constants(seed, scale, gamma):
 def test_epic_of_independent_state_rewards_is_the_root_of_a_half():
     obs = np.random.default_rng(0).normal(size=(2, 5000, 2))
     steps, rng = Transitions(obs[0], obs[0], obs[1], obs[0]), np.random.default_rng(1)
-    found = epic_distance(lambda s, a, n: s[:, 0], lambda s, a, n: s[:, 1], steps, 0.9, rng)
+    found = epic_distance(lambda each: each.obs[:, 0], lambda each: each.obs[:, 1], steps, 0.9, rng)
     assert found == pytest.approx(0.5**0.5, abs=0.04)
 
 

@@ -9,11 +9,11 @@ import torch
 from conftest import task_of
 
 from rlx.core.errors import InputError
-from rlx.core.settings import Sac
 from rlx.nets.actor import Actor
 from rlx.nets.networks import to_tensor
 from rlx.rl.optimizer import PolicyOptimizer
 from rlx.rl.sac import SacOptimizer
+from rlx.rl.settings import Sac
 from rlx.store.tensors import load_state, save_state
 
 SETTINGS = Sac(

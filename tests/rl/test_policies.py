@@ -47,8 +47,8 @@ def assert_exports_the_same(run, env):
 def test_users_spaces_work_end_to_end(observations, actions):
     words, env = noise(observations, actions)
     result("demos", *words, "policy=random", "episodes=6", "out=mine.npz")
-    small = ("demos=mine.npz", "steps=64", "rl.envs=2", "rl.rollout=16")
     for algo in ("gail", "airl", "bc", "brex"):
+        small = ("demos=mine.npz", "steps=64", *["rl.envs=2", "rl.rollout=16"] * (algo in ("gail", "airl")))
         assert result("train", f"algo={algo}", *words, *small, f"run={algo}")["steps"] >= 64
     wrapped = rlx.LearnedReward(env, "airl")
     obs = wrapped.reset(seed=0)[0]
@@ -101,7 +101,7 @@ def test_the_zoo_policy_scores_as_published():
 
 def test_a_posteriors_reward_sums_to_the_posterior_mean_return():
     result("demos", "env=pendulum", "policy=random", "episodes=4", "out=ranked.npz")
-    result("train", "algo=brex", "env=pendulum", "demos=ranked.npz", "steps=32", "run=rex")
+    result("train", "algo=brex", "env=pendulum", "demos=ranked.npz", "steps=32", "algo.beta=1", "run=rex")
     result("mcmc", "run=rex", "mcmc.ess=500")
     reward = rlx.load_reward("rex")
     with np.load("ranked.npz") as arrays:

@@ -22,6 +22,7 @@ JOBS = {
     "bc": "train algo=bc env=pendulum steps=2000",
     "brex": "train algo=brex env=pendulum steps=2500",
     "drex": "train algo=drex env=pendulum steps=1500 algo.clone_steps=400 algo.noise_levels=4 algo.ensemble=2",
+    "worths": "mcmc algo=brex env=gridworld mcmc.ess=20000",
     "birl": "mcmc algo=birl env=gridworld env.slip=0.1 mcmc.ess=50000",
     "walk": "mcmc algo=brex env=gridworld mcmc.sampler=walk mcmc.walk_length=80000",
 }
@@ -132,8 +133,8 @@ def test_damage_and_newer_formats_are_detected():
     assert "latest.safetensors cannot be read" in refusal(*words, "steps=50")
     assert Path("a/result.json").exists()
     manifest = Path("a/manifest.json")
-    manifest.write_text(manifest.read_text().replace('"format_version": 1', '"format_version": 2'))
-    assert "format 2" in refusal("evaluate", "run=a") and "Upgrade rlx" in refusal(*words)
+    manifest.write_text(manifest.read_text().replace('"format_version": 2', '"format_version": 3'))
+    assert "format 3" in refusal("evaluate", "run=a") and "Upgrade rlx" in refusal(*words)
 
 
 def test_a_run_folder_cannot_supply_code():

@@ -1,0 +1,118 @@
+"""Bayesian REX's default model, against draws from its prior that are made here, forwards."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special, stats
+
+from rlx.config.job import compose
+from rlx.data.preferences import ranked_pairs
+from rlx.inference.answers import thinned
+from rlx.inference.folds import accuracies, folds_of
+from rlx.inference.worth_sampler import WorthSampler
+
+MCMC = compose("mcmc", []).mcmc
+
+
+def from_prior(sums, count, rng):
+    """As the manual states it. The worths have mean 0 and SD 1."""
+    size = sums.shape[1]
+    variances = np.repeat(rng.choice([0.5, 1, 2, 4, 8, 16], (count, 1)) ** 2 / size, size, axis=1)
+    for _ in range(6):
+        picked = rng.random(count) < 0.4
+        variances[np.arange(count), rng.integers(size, size=count)] += picked * rng.choice([1, 2, 4, 8, 16], count) ** 2
+    weights = rng.normal(size=(count, size)) * np.sqrt(variances) / sums.std(axis=0)
+    worths = weights @ sums.T + rng.normal(size=(count, len(sums)))
+    spread = worths.std(axis=1, keepdims=True)
+    noise = np.exp(rng.uniform(np.log(0.02), np.log(3), (count, 1)) + rng.normal(0, 0.1, (count, 1)))
+    parts = [(worths - worths.mean(axis=1, keepdims=True)) / spread, 1 / spread, noise, rng.beta(1, 5, (count, 1))]
+    return np.hstack([*parts, weights / spread])
+
+
+def chances(draws, pairs, items):
+    noise, lapse = draws[:, [items + 1]], draws[:, [items + 2]]
+    return lapse / 2 + (1 - lapse) * special.expit((draws[:, pairs[:, 0]] - draws[:, pairs[:, 1]]) / noise)
+
+
+def sampled(sums, pairs, seed=0, **settings):
+    sampler = WorthSampler(sums, len(sums), pairs, np.ones(sums.shape[1]), replace(MCMC, **settings), seed)
+    while not sampler.done:
+        sampler.advance()
+    return sampler.result()
+
+
+def as_rows(weights, worths):
+    scalars = np.stack([worths.residual, worths.noise, worths.lapse], axis=2)
+    return np.concatenate([worths.items, scalars, weights], axis=2).reshape(worths.noise.size, -1)
+
+
+def test_the_sampler_matches_a_weighted_sample_of_the_prior():
+    rng = np.random.default_rng(0)
+    sums, pairs = rng.normal(size=(5, 3)) * [1, 30, 0.01], np.array([[0, 1], [0, 1], [1, 2], [2, 3], [3, 2], [0, 4], [4, 3]])
+    exact = from_prior(sums, 500_000, rng)
+    likelihood = chances(exact, pairs, 5).prod(axis=1)
+    found = as_rows(*sampled(sums, pairs))
+    for level in (0.05, 0.5, 0.95):
+        below = likelihood @ (exact < np.quantile(found, level, axis=0)) / likelihood.sum()
+        np.testing.assert_allclose(below, level, atol=0.02 if level == 0.5 else 0.01)
+
+
+@pytest.mark.parametrize(("problems", "items"), [(24, 8), pytest.param(300, 24, marks=pytest.mark.slow)])
+def test_true_values_have_uniform_ranks_among_the_draws(problems, items):
+    rng, ranks = np.random.default_rng(1), []
+    for seed in range(problems):
+        sums = rng.normal(size=(items, 6))
+        truth, pairs = from_prior(sums, 1, rng), np.array([rng.choice(items, 2, False) for _ in range(4 * items)])
+        pairs = np.where(rng.random((len(pairs), 1)) < chances(truth, pairs, items).T, pairs, pairs[:, ::-1])
+        ranks.append((as_rows(*sampled(sums, pairs, seed, chains=16, ess=200, rhat=1.1)) < truth).mean(axis=0))
+    assert stats.kstest(ranks, "uniform").pvalue.min() > 0.01 / len(ranks[0])
+    assert np.mean(np.array(ranks) > 0.05) == pytest.approx(0.95, abs=0.03)
+
+
+@pytest.fixture(scope="module")
+def line():
+    """The first of three features is the worth, and the last is 7 throughout."""
+    sums = np.column_stack([np.linspace(0, 1, 16), np.random.default_rng(0).normal(size=16), np.full(16, 7.0)])
+    return sampled(sums, ranked_pairs(sums[:, 0]), ess=500, rhat=1.1)
+
+
+def test_it_is_less_sure_of_what_no_ranked_episode_did(line):
+    weights, worths = line
+    near, far, moved = (worths.predict(weights, np.array(each))[0] for each in ([1.2, 0, 7], [40, 0, 7], [1.2, 0, 70]))
+    assert np.quantile(near, 0.05) > 1.3 and max(np.quantile(far, 0.05), np.quantile(moved, 0.05)) < 1
+
+
+def test_a_policys_bound_rises_with_the_episodes_that_show_it(line):
+    (weights, worths), mean = line, np.array([0.9, 0, 7])
+    bounds = [
+        np.quantile(worths.predict(weights, mean, mean + np.outer([-0.3, 0.3] * pairs, [1, 0, 0]))[0], 0.05)
+        for pairs in (1, 4, 50)
+    ]
+    assert bounds[0] + 0.5 < bounds[1] < bounds[2] - 0.2
+
+
+def test_unfamiliarity_has_the_gradient_that_it_states(line):
+    point = np.array([3.0, -2, 7])
+    slopes = [(line[1].unfamiliarity(point + step)[0] - line[1].unfamiliarity(point - step)[0]) / 2e-5 for step in 1e-5 * np.eye(3)]
+    np.testing.assert_allclose(line[1].unfamiliarity(point)[1], slopes, atol=1e-6)
+
+
+@given(st.lists(st.integers(0, 60), min_size=2, max_size=40))
+def test_a_thinned_ranking_implies_the_whole(returns):
+    pairs, reach = ranked_pairs(np.array(returns)), np.zeros((len(returns),) * 2, bool)
+    reach[tuple(thinned(pairs).T)] = True
+    for _ in range(6):
+        reach |= reach @ reach
+    assert np.argwhere(reach).tolist() == pairs.tolist()
+
+
+def test_a_reward_that_only_remembers_is_no_better_than_chance_on_held_out_pairs():
+    merit = np.arange(12.0)
+    pairs = ranked_pairs(merit)
+    seen = folds_of(pairs, 12)
+    remembered = np.array([np.where(np.isin(merit, pairs[each]), merit, 1e9) for each in seen]).T
+    assert accuracies(remembered, seen, pairs, -merit) == {"heldout_accuracy": 0.5, "length_accuracy": 1}
+    assert accuracies(np.tile(merit, (4, 1)).T, seen, pairs, 0 * merit) == {"heldout_accuracy": 1, "length_accuracy": 0.5}
