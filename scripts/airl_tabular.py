@@ -71,7 +71,11 @@ def learn_g(mdp: TabularMdp, state_only: bool) -> np.ndarray:
             adam.minimize(-(expert * logsigmoid(logits) + policy * logsigmoid(-logits)).sum())
         # The paper's reward is f - log pi, and soft value iteration supplies the second term itself.
         f = airl.f(batch).detach().numpy().astype(float).reshape(STATES, ACTIONS)
-    return airl.learned_reward(Transitions(states, actions, states, np.zeros(len(states), bool))).reshape(STATES, ACTIONS).astype(float)
+    return (
+        airl.learned_reward(Transitions(states, actions, states, np.zeros(len(states), bool)))
+        .reshape(STATES, ACTIONS)
+        .astype(float)
+    )
 
 
 class _TableOfPairs(torch.nn.Module):

@@ -81,7 +81,7 @@ def follow(game: str, options: argparse.Namespace) -> None:
     scores = [replay["score"] for replay in read_jsonl(demos)]
     print(f"\n{game}: demonstrations score", sorted(scores))
     own = [] if demos.parent == BUNDLED else [f"demos={demos}"]
-    reward = run_rlx("train", "algo=brex", f"env={game}", *own, f"run={folder / 'brex'}")["run"]
+    reward = run_rlx("train", "algo=brex", f"env={game}", *own, "algo.beta=1", f"run={folder / 'brex'}")["run"]
     run_rlx("mcmc", f"run={reward}")
     policies = checkpoints(Path(demonstrator))
     for estimate in options.estimates:

@@ -103,7 +103,9 @@ def claims() -> list[bool]:
     titles = [CONDITIONS[each] for each in arguments.conditions]
     print_table(["task", *titles, "held out", "length alone", "policies in order", "seconds"], rows)
     judged = [name for name in arguments.tasks if TASKS[name].set_aside] or arguments.tasks
-    plot_reliability(OUTPUTS / "calibration.png", {CONDITIONS[each]: of(each, *judged) for each in arguments.conditions})
+    plot_reliability(
+        OUTPUTS / "calibration.png", {CONDITIONS[each]: of(each, *judged) for each in arguments.conditions}
+    )
     met = []
     for condition in sorted({"ranking", "noisy"} & {*arguments.conditions}):
         truths, shares = np.transpose([truth_and_share(of(condition, name)) for name in judged])
@@ -138,7 +140,9 @@ def lander() -> list[bool]:
         run_rlx("mcmc", run)
         rows = run_rlx("evaluate", run, policies)["policies"]
         keys = ("mean", "lower_bound", "prob_beats_best_demo")
-        cells = [[name, *(f"{row[key]:.2f}" for key in keys), row["suspect"]] for name, row in zip(names, rows, strict=True)]
+        cells = [
+            [name, *(f"{row[key]:.2f}" for key in keys), row["suspect"]] for name, row in zip(names, rows, strict=True)
+        ]
         print_table([answers, *keys, "suspect"], cells)
         good, shaky, bad, hover = (row["lower_bound"] for row in rows)
         met.append(report_target("least gap between bounds", min(good - shaky, shaky - bad, good - hover), 0))

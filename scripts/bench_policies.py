@@ -76,7 +76,9 @@ def running() -> list[bool]:
 
     def trial(case: tuple[str, int]) -> dict[str, dict[str, Any]]:
         results = optimise(home / f"{case[0]}-{case[1]}", [f"env={case[0]}", f"seed={case[1]}", "threads=1"])
-        return {key: each | {"multiple": each["return_mean"] / each["best_demo_return"]} for key, each in results.items()}
+        return {
+            key: each | {"multiple": each["return_mean"] / each["best_demo_return"]} for key, each in results.items()
+        }
 
     trials = side_by_side(trial, product(names, arguments.seeds))
     multiples, _ = (tabulate(names, trials, field) for field in ("multiple", "seconds"))

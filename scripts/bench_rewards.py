@@ -1,6 +1,6 @@
 """Learned rewards under optimisation by a new policy, with default settings. Repeating it runs only what is missing.
 
-usage: python scripts/bench_rewards.py [maze] [ant] [halfcheetah] [ranked] [unseen] [hopper] [drex] [exploit]
+usage: python scripts/bench_rewards.py [maze] [ant] [halfcheetah] [unseen] [drex] [exploit]
 """
 
 import statistics
@@ -54,7 +54,9 @@ def maze() -> list[bool]:
     rows = {
         "true reward": lambda s: train("maze_true", s, "algo=rl", f"env={right}"),
         "state-only g": lambda s: optimise("maze", s, ["algo=airl", left], right),
-        "state-action g": lambda s: optimise("maze_actions", s, ["algo=airl", left, "algo.state_only=false"], right),
+        "state-action g": lambda s: optimise(
+            "maze_actions", s, ["algo=airl", left, "algo.state_only=false"], right, "algo.any_dynamics=true"
+        ),
         "GAIL's policy": lambda s: reuse("maze_gail", s, ["algo=gail", left], right),
     }
     true, moved, *_ = over_seeds("right maze", rows)
@@ -100,17 +102,9 @@ def recorded(name: str, seed: int, steps: int, *words: str) -> list[str]:
     return [f"demos={path}"]
 
 
-def ranked() -> list[bool]:
-    return beats_the_best("ranked", "halfcheetah", ["trex", "brex"], lambda s: [])
-
-
 def unseen() -> list[bool]:
     sets = side_by_side(lambda s: recorded("unseen", s, 70_000, "checkpoints=12", "sample=true"), SEEDS)
     return beats_the_best("unseen", "halfcheetah", ["trex", "brex"], sets.__getitem__)
-
-
-def hopper() -> list[bool]:
-    return beats_the_best("hopper", "hopper", ["trex", "brex"], lambda s: [])
 
 
 def drex() -> list[bool]:
@@ -118,12 +112,20 @@ def drex() -> list[bool]:
 
 
 def exploit() -> list[bool]:
-    """With the two safeguards off, a policy exploits the reward. Rank it last, sample again, and train another."""
+    """With the safeguards off, a policy exploits the reward. Rank it last, sample again, and train another."""
     reward = train("loose", 0, "algo=brex", "env=halfcheetah", "pretrain=self_supervised")["run"]
     preferences, rows, given = Path(reward, "exploit.csv"), [], []
     for name in ("before", "after"):
         rlx("mcmc", f"run={reward}", *given)
-        words = ["algo=rl", "env=halfcheetah", f"reward={reward}", "algo.clone_steps=0", "steps=400000", *given]
+        words = [
+            "algo=rl",
+            "env=halfcheetah",
+            f"reward={reward}",
+            "algo.clone_steps=0",
+            "steps=400000",
+            "reward_estimate=mean",
+            *given,
+        ]
         row = rlx("evaluate", f"run={train(f'loose_{name}', 0, *words)['run']}")["policies"][0]
         rows.append(row)
         if not given:
@@ -138,4 +140,4 @@ def exploit() -> list[bool]:
 
 
 if __name__ == "__main__":
-    run_parts([maze, ant, halfcheetah, ranked, unseen, hopper, drex, exploit], sys.argv[1:])
+    run_parts([maze, ant, halfcheetah, unseen, drex, exploit], sys.argv[1:])

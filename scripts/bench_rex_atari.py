@@ -20,7 +20,14 @@ from rlx.methods.base.method import method_of
 from rlx.methods.base.run import Run
 from rlx.nets.compute import Compute
 
-DEFAULT = ("breakout:default", "breakout:all", "beamrider:default", "beamrider:all", "breakout:ranking", "breakout:self_supervised")
+DEFAULT = (
+    "breakout:default",
+    "breakout:all",
+    "beamrider:default",
+    "beamrider:all",
+    "breakout:ranking",
+    "breakout:self_supervised",
+)
 
 
 def learned_returns(run: Path, episodes: Episodes) -> np.ndarray:

@@ -85,7 +85,9 @@ def scale() -> list[bool]:
         stem = folder / f"{episodes}_{spread}"
         np.save(f"{stem}.npy", features)
         np.savetxt(f"{stem}.csv", pairs, "%d", ",", header="better,worse", comments="")
-        result = run_rlx("mcmc", "algo=brex", f"features={stem}.npy", f"preferences={stem}.csv", f"run={stem}")
+        result = run_rlx(
+            "mcmc", "algo=brex", f"features={stem}.npy", f"preferences={stem}.csv", "algo.beta=1", f"run={stem}"
+        )
         figures = (f"{result[key]:,.0f}" for key in ("ess_min", "wall_seconds", "peak_mb"))
         rows.append((episodes, count, size, spread, f"{result['rhat_max']:.4f}", *figures))
         met.append(result["converged"])

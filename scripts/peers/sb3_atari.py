@@ -52,7 +52,9 @@ def main(run: str, steps: str, threads: str, device: str) -> None:
         "BreakoutNoFrameskip-v4", sizes.envs, 0, **(vector if int(threads) > 2 else {"vec_env_cls": DummyVecEnv})
     )
     rewarded = PerStepReward(VecFrameStack(envs, 4), reward)
-    ppo = PPO("CnnPolicy", rewarded, n_steps=sizes.rollout, batch_size=sizes.batch, n_epochs=sizes.epochs, device=device)
+    ppo = PPO(
+        "CnnPolicy", rewarded, n_steps=sizes.rollout, batch_size=sizes.batch, n_epochs=sizes.epochs, device=device
+    )
     ppo.learn(1)
     before, started = ppo.num_timesteps, time.monotonic()
     ppo.learn(int(steps), reset_num_timesteps=False)

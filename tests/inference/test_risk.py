@@ -43,8 +43,12 @@ def test_the_program_matches_a_search_over_stochastic_policies(seed, mean_weight
     weights = rng.normal(size=(20, 2))
     risk = Risk(weights, weights @ (5 * features.mean(axis=0)), mean_weight, delta)
     first = np.array(list(product(np.linspace(0, 1, 17), repeat=3)))
-    policies = np.vstack([[cautious_policy(mdp, of_states(features.__getitem__), risk, 0.8)], np.dstack([first, 1 - first])])
-    values = objective(visits(policies, transitions, 0.8, start) @ features @ weights.T - risk.baselines, mean_weight, delta)
+    policies = np.vstack(
+        [[cautious_policy(mdp, of_states(features.__getitem__), risk, 0.8)], np.dstack([first, 1 - first])]
+    )
+    values = objective(
+        visits(policies, transitions, 0.8, start) @ features @ weights.T - risk.baselines, mean_weight, delta
+    )
     assert values[0] > values[1:].max() - 1e-6
 
 
@@ -71,4 +75,6 @@ def test_a_tabular_policy_hedges_between_two_unknown_roads_and_its_loss_is_bound
     # The two roads' values differ by N(0, 2). One road loses its positive part, and an even mixture half of its size.
     assert plain["policy_loss_bound"] == pytest.approx(1.645 * 2**0.5, rel=0.06)
     assert hedged["policy_loss_bound"] == pytest.approx(1.96 * 2**0.5 / 2, rel=0.06)
-    assert "no effect" in refusal("train", "algo=rl", *fork, "reward=reward", "reward_estimate=mean", "algo.mean_weight=0.2")
+    assert "no effect" in refusal(
+        "train", "algo=rl", *fork, "reward=reward", "reward_estimate=mean", "algo.mean_weight=0.2"
+    )

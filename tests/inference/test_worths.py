@@ -51,7 +51,10 @@ def as_rows(weights, worths):
 
 def test_the_sampler_matches_a_weighted_sample_of_the_prior():
     rng = np.random.default_rng(0)
-    sums, pairs = rng.normal(size=(5, 3)) * [1, 30, 0.01], np.array([[0, 1], [0, 1], [1, 2], [2, 3], [3, 2], [0, 4], [4, 3]])
+    sums, pairs = (
+        rng.normal(size=(5, 3)) * [1, 30, 0.01],
+        np.array([[0, 1], [0, 1], [1, 2], [2, 3], [3, 2], [0, 4], [4, 3]]),
+    )
     exact = from_prior(sums, 500_000, rng)
     likelihood = chances(exact, pairs, 5).prod(axis=1)
     found = as_rows(*sampled(sums, pairs))
@@ -96,7 +99,10 @@ def test_a_policys_bound_rises_with_the_episodes_that_show_it(line):
 
 def test_unfamiliarity_has_the_gradient_that_it_states(line):
     point = np.array([3.0, -2, 7])
-    slopes = [(line[1].unfamiliarity(point + step)[0] - line[1].unfamiliarity(point - step)[0]) / 2e-5 for step in 1e-5 * np.eye(3)]
+    slopes = [
+        (line[1].unfamiliarity(point + step)[0] - line[1].unfamiliarity(point - step)[0]) / 2e-5
+        for step in 1e-5 * np.eye(3)
+    ]
     np.testing.assert_allclose(line[1].unfamiliarity(point)[1], slopes, atol=1e-6)
 
 
@@ -115,4 +121,7 @@ def test_a_reward_that_only_remembers_is_no_better_than_chance_on_held_out_pairs
     seen = folds_of(pairs, 12)
     remembered = np.array([np.where(np.isin(merit, pairs[each]), merit, 1e9) for each in seen]).T
     assert accuracies(remembered, seen, pairs, -merit) == {"heldout_accuracy": 0.5, "length_accuracy": 1}
-    assert accuracies(np.tile(merit, (4, 1)).T, seen, pairs, 0 * merit) == {"heldout_accuracy": 1, "length_accuracy": 0.5}
+    assert accuracies(np.tile(merit, (4, 1)).T, seen, pairs, 0 * merit) == {
+        "heldout_accuracy": 1,
+        "length_accuracy": 0.5,
+    }

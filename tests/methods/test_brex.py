@@ -36,7 +36,9 @@ def test_own_features_need_no_torch_and_meet_the_stopping_rule():
     check = (
         "import atexit, sys; atexit.register(lambda: print({'torch', 'gymnasium'} & set(sys.modules), file=sys.stderr))"
     )
-    out, err = start("mcmc", "algo=brex", "features=f.csv", "ranking=order", "algo.beta=1", "json=true", prelude=check).communicate()
+    out, err = start(
+        "mcmc", "algo=brex", "features=f.csv", "ranking=order", "algo.beta=1", "json=true", prelude=check
+    ).communicate()
     sampled = json.loads(out)
     assert err.splitlines()[-1] == "set()"
     assert sampled["ess_min"] >= 10_000 and sampled["rhat_max"] < 1.01 and "order" in sampled["evidence"]
@@ -126,7 +128,10 @@ PRETRAIN_WHOLE = compose("train", ["pretrain=paper"]).pretrain
 @given(st.lists(st.integers(1, 9), min_size=1, max_size=4), st.floats(0.1, 1))
 def test_feature_sums_are_discounted_sums(lengths, gamma):
     frames = np.random.default_rng(0).integers(2, size=(sum(lengths), 1, 1, 1)).astype(float)
-    episodes, watcher = Episodes(frames, None, offsets_of(lengths), np.zeros(len(lengths), bool), None), FeatureWatcher(of_states(phi), gamma)
+    episodes, watcher = (
+        Episodes(frames, None, offsets_of(lengths), np.zeros(len(lengths), bool), None),
+        FeatureWatcher(of_states(phi), gamma),
+    )
     parts = np.split(frames, np.cumsum(lengths)[:-1])
     expected = [sum(gamma**t * phi(frame[None])[0] for t, frame in enumerate(part)) for part in parts]
     np.testing.assert_allclose(feature_sums(of_states(phi), episodes, gamma), expected)
@@ -184,7 +189,16 @@ def test_breakout_from_pixels_to_a_caught_noop():
     lines = (BUNDLED / "breakout.jsonl").read_text().splitlines()
     Path("few.jsonl").write_text("\n".join(lines[1:8:2]))
     Path("human.jsonl").write_text(lines[0])
-    result("train", "algo=brex", "env=breakout", "env.horizon=2000", "demos=few.jsonl", "steps=256", "algo.beta=1", "run=rex")
+    result(
+        "train",
+        "algo=brex",
+        "env=breakout",
+        "env.horizon=2000",
+        "demos=few.jsonl",
+        "steps=256",
+        "algo.beta=1",
+        "run=rex",
+    )
     assert (weights_of(result("mcmc", "run=rex", "mcmc.ess=1000")).shape[2]) == 64
     words = ("evaluate", "run=rex", "policies=[noop,human.jsonl]", "episodes=1")
     noop, human = result(*words)["policies"]

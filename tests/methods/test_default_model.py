@@ -17,7 +17,9 @@ SLIDE = ("env=gym", "env.id=toy_envs:Slide-v0")
 def test_claims_on_new_episodes_are_true_and_a_staller_is_bounded_below_the_expert():
     task = TASKS["docking"]
     ranked, new = task.ranked(7), task.record(np.linspace(0, 1, 16).tolist(), 8)
-    trained = result("train", "algo=brex", "env=gym", f"env.id={task.env_id}", f"demos={save(Path('r.npz'), ranked)}", "run=a")
+    trained = result(
+        "train", "algo=brex", "env=gym", f"env.id={task.env_id}", f"demos={save(Path('r.npz'), ranked)}", "run=a"
+    )
     assert trained["heldout_accuracy"] > trained["length_accuracy"] and "steps" not in trained
     result("mcmc", "run=a", *QUICK)
     sets = [*([each] for each in new), task.record([1] * 10, 9), task.record([None] * 3, 9)]
@@ -71,7 +73,13 @@ def test_a_reward_sees_what_only_actions_or_endings_show(algo, cause):
 def test_train_says_when_the_features_only_count_time():
     lengths = np.arange(4, 20)
     ends, rng = np.isin(np.arange(lengths.sum()), lengths.cumsum() - 1), np.random.default_rng(0)
-    np.savez("clock.npz", observations=rng.normal(size=(len(ends), 2)), terminals=ends, timeouts=0 * ends, rewards=1.0 + 0 * ends)
+    np.savez(
+        "clock.npz",
+        observations=rng.normal(size=(len(ends), 2)),
+        terminals=ends,
+        timeouts=0 * ends,
+        rewards=1.0 + 0 * ends,
+    )
     assert "no more about this ranking than the clock" in run("train", "algo=brex", *SLIDE, "demos=clock.npz").out
 
 

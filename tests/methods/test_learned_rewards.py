@@ -127,7 +127,9 @@ def test_airls_reward_is_the_mean_of_its_past_and_survives_saving():
         airl.end_round(step, offset)
     loaded = built("airl")
     loaded.restore({name: value.numpy() for name, value in airl.discriminator.state_dict().items()})
-    assert loaded.learned_reward(Transitions(obs, actions, obs, np.zeros(1, bool)))[0] == pytest.approx(np.nanmean(expected), rel=1e-5)
+    assert loaded.learned_reward(Transitions(obs, actions, obs, np.zeros(1, bool)))[0] == pytest.approx(
+        np.nanmean(expected), rel=1e-5
+    )
 
 
 def test_the_sparsity_of_a_linear_reward_is_its_l1_norm():
