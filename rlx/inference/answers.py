@@ -6,7 +6,7 @@ P(i is preferred to j) = lapse / 2 + (1 - lapse) * sigmoid((u_i - u_j) / noise),
 import numpy as np
 from scipy import sparse
 
-NOISE_RANGE = (0.02, 3.0)
+NOISE_RANGE = (0.05, 3.0)
 """Its prior is uniform in the logarithm, in SDs of the ranked episodes' worths."""
 LAPSE_SHAPE = 5
 """The lapse rate's prior is Beta(1, this)."""
@@ -45,11 +45,13 @@ class Answers:
         self.to_gaps = self.incidence.toarray() if small else self.incidence
         self.from_gaps = self.to_gaps.T * self.counts if small else (self.incidence.T * self.counts).tocsr()
 
-    def log_likelihood(self, worths: np.ndarray, noise: np.ndarray, lapse: np.ndarray) -> np.ndarray:
-        # Single precision would round a lapse to 0 in the form of `chance_preferred`.
-        odds = np.exp(np.minimum(self.to_gaps @ (worths / -noise).astype(np.float32), 60))
+    def agreement(self, worths: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """[pair, chain]: each answer's chance, were there no lapses. `chance_preferred` would round it to 0."""
+        return 1 / (1 + np.exp(np.minimum(self.to_gaps @ (worths / -noise).astype(np.float32), 60)))
+
+    def log_likelihood(self, agreement: np.ndarray, lapse: np.ndarray) -> np.ndarray:
         lapse = lapse.astype(np.float32)
-        return self.counts.astype(float) @ np.log(lapse / 2 + (1 - lapse) / (1 + odds))
+        return self.counts.astype(float) @ np.log(lapse / 2 + (1 - lapse) * agreement)
 
     def _slopes(self, worths: np.ndarray, noise: np.ndarray, lapse: np.ndarray) -> np.ndarray:
         """Of each answer's log likelihood, by its gap over twice the noise."""

@@ -56,6 +56,7 @@ class WorthPrior:
         self.axes, self.shares, self.size = axes.T @ centring, shares, len(spectrum)
         self.columns = np.vstack([contrasted.T @ axes, np.zeros(self.size)])
         self.chances = np.append(TERM_CHANCE * shares, 1 - TERM_CHANCE * shares.sum())
+        self.log_chances = np.log(self.chances).astype(np.float32)
         self.diagonals = 1 / (1 + COMMON_SCALES[:, None] ** 2 * spectrum.clip(0))
         self.norms, self.log_determinants = self.diagonals @ self.columns.T**2, np.log(self.diagonals).sum(axis=1)
 
@@ -66,12 +67,16 @@ class WorthPrior:
         )
 
     def precision(self, structure: Structure, terms: np.ndarray | slice = slice(None)) -> Precision:
-        diagonal = self.diagonals[structure.common]
-        loadings = self.columns[structure.features[:, terms]] * structure.scales[:, terms, None]
-        weighted = loadings * diagonal[:, None]
-        root = np.linalg.cholesky(np.eye(loadings.shape[1]) + weighted @ loadings.mT)
-        own = 2 * np.log(np.linalg.diagonal(root)).sum(axis=1)
-        return Precision(diagonal, np.linalg.inv(root) @ weighted, self.log_determinants[structure.common] - own)
+        """A term at a time, which for such small matrices is quicker than a batch of factorisations."""
+        diagonal, log_determinant = self.diagonals[structure.common], self.log_determinants[structure.common]
+        loadings = self.columns[structure.features[:, terms].T] * structure.scales[:, terms].T[..., None]
+        factor = loadings * diagonal
+        for index, row in enumerate(factor):
+            growth = 1 + np.vecdot(row, loadings[index])
+            row /= np.sqrt(growth)[:, None]
+            factor[index + 1 :] -= np.vecdot(loadings[index + 1 :], row)[..., None] * row
+            log_determinant = log_determinant - np.log(growth)
+        return Precision(diagonal, np.ascontiguousarray(factor.swapaxes(0, 1)), log_determinant)
 
     def _log_evidence(self, precision: Precision, contrasts: np.ndarray) -> np.ndarray:
         """Of the contrasts' direction, since their size is that of the residual, which is summed out too."""
@@ -80,13 +85,10 @@ class WorthPrior:
     def move_common(self, structure: Structure, contrasts: np.ndarray, rng: np.random.Generator) -> Structure:
         """Metropolis, to a neighbouring scale."""
         common = (structure.common + rng.choice([-2, -1, 1, 2], len(contrasts))) % len(COMMON_SCALES)
-        old, new = (
-            self._log_evidence(self.precision(each), contrasts)
-            for each in (structure, replace(structure, common=common))
-        )
-        return replace(
-            structure, common=np.where(-rng.standard_exponential(len(old)) < new - old, common, structure.common)
-        )
+        structures = structure, replace(structure, common=common)
+        old, new = (self._log_evidence(self.precision(each), contrasts) for each in structures)
+        moved = -rng.standard_exponential(len(old)) < new - old
+        return replace(structure, common=np.where(moved, common, structure.common))
 
     def move_term(self, structure: Structure, term: int, contrasts: np.ndarray, rng: np.random.Generator) -> Structure:
         """Gibbs: the term's feature among all of them at once, and then its scale."""
@@ -98,11 +100,13 @@ class WorthPrior:
         norms = self.norms[structure.common] - np.einsum("ctf,ctf->cf", products[:, 1:], products[:, 1:])
 
         def log_gain(fit: np.ndarray, norm: np.ndarray, scale: np.ndarray) -> np.ndarray:
-            growth = 1 + scale**2 * norm
-            return ((self.size - 1) * np.log(growth) - self.size * np.log(growth - scale**2 * fit)) / 2
+            variance = (scale**2).astype(np.float32)
+            growth = 1 + variance * norm
+            return -(np.log(growth) + self.size * np.log((1 - variance * fit / growth).clip(1e-7))) / 2
 
         features, scales = structure.features.copy(), structure.scales.copy()
-        features[:, term] = picked = choose(np.log(self.chances) + log_gain(fits, norms, scales[:, [term]]), rng)
+        fits, norms = fits.astype(np.float32), norms.astype(np.float32)
+        features[:, term] = picked = choose(self.log_chances + log_gain(fits, norms, scales[:, [term]]), rng)
         gains = log_gain(fits[chains, picked, None], norms[chains, picked, None], TERM_SCALES)
         scales[:, term] = TERM_SCALES[choose(gains, rng)]
         return Structure(structure.common, features, scales)

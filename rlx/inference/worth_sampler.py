@@ -1,6 +1,7 @@
 """Sampling Bayesian REX's default model. Given the worths all is Gaussian, so only they need Hamiltonian moves."""
 
 import numpy as np
+from scipy.linalg import eigh
 
 from rlx.core.protocols import Metrics, State
 from rlx.core.seeding import stream
@@ -11,14 +12,14 @@ from rlx.inference.settings import Mcmc
 from rlx.inference.worth_prior import TERMS, Precision, Structure, WorthPrior
 from rlx.inference.worths import Worths
 
+CHAINS, FEW_ITEMS = 96, 64
+"""More chains share the cost of each call to NumPy, which counts only on small problems."""
 WARM_UP = 10
 """Rounds."""
 SLACK = 0.1
 """Comparisons give the worths no scale, so the log of their SD is held at 0, give or take this."""
-OWN_MASS_ITEMS = 64
-"""Up to here each chain has a mass matrix that follows its prior. Beyond, that costs more than it saves."""
-ACCEPTANCE, TRAVEL, MOST_STEPS = 0.75, 2.0, 24
-TERM_MOVES = 3
+ACCEPTANCE, TRAVEL, MOST_STEPS = 0.75, 4.5, 24
+TERM_MOVES, NOISE_MOVES, LAPSE_MOVES = 2, 2, 3
 SCALARS = ("residual", "noise", "lapse", "offset")
 
 
@@ -41,7 +42,7 @@ class WorthSampler(Sampler):
         threads: int = 1,
     ) -> None:
         """The first `ranked` rows of `sums` are episodes, and any others policies that `pairs` name."""
-        super().__init__(settings, seed, threads)
+        super().__init__(settings, seed, threads, CHAINS if len(sums) <= FEW_ITEMS else CHAINS // 3)
         self.items, self.ranked, self.columns = len(sums), ranked, Columns.of(sums, ranked)
         self.sums, self.shares = sums, shares
         self.standardized, shares = self.columns.standardized(sums)[:, self.columns.varied], shares[self.columns.varied]
@@ -72,19 +73,13 @@ class WorthSampler(Sampler):
         return {"mcmc/step_size": self.step_size}
 
     def _adapt(self) -> None:
-        """Measure how stiff the answers make the worths, over all chains."""
+        """Find the directions along which both the prior and the answers are, over all chains, about independent."""
         axes, precision = self.prior.axes, self.prior.precision(self.structure)
         stiffness = axes @ self.answers.stiffness(self._worths(self.contrasts), self.noise, self.lapse) @ axes.T
         self.stiffness = stiffness if self.step < WARM_UP // 2 else (self.stiffness + stiffness) / 2
-        self.shared_root = None
-        if self.items > OWN_MASS_ITEMS:
-            factor = (precision.factor / self.residual[:, None, None]).reshape(-1, self.prior.size)
-            prior = np.diag(self.residual**-2 @ precision.diagonal) - factor.T @ factor
-            self.shared_root = self._inverse_root(prior / self.chain_count + self.stiffness * np.mean(1 / self.noise))
-
-    def _inverse_root(self, curvature: np.ndarray) -> np.ndarray:
-        hold = np.eye(self.prior.size) / (self.ranked * SLACK**2 * 4)
-        return np.linalg.inv(np.linalg.cholesky(curvature + hold))
+        factor = precision.factor.reshape(-1, self.prior.size)
+        prior = (np.diag(precision.diagonal.sum(axis=0)) - factor.T @ factor) / self.chain_count
+        self.curvatures, self.directions = eigh(self.stiffness, prior)
 
     def _worths(self, contrasts: np.ndarray) -> np.ndarray:
         return self.prior.axes.T @ contrasts.T
@@ -101,51 +96,62 @@ class WorthSampler(Sampler):
         return self._move_worths(precision, likelihood, rng)
 
     def _move_answerer(self, rng: np.random.Generator) -> np.ndarray:
-        """Metropolis on the noise, the lapse rate, and the sign of all worths. Returns the log likelihood."""
-        worths, count = self._worths(self.contrasts), self.chain_count
-        current = self.answers.log_likelihood(worths, self.noise, self.lapse)
-        for moving in range(3):
-            # Steps of many lengths suit few answers and many.
-            stride = np.exp(rng.standard_normal(count) * 2 * len(self.answers.pairs) ** -rng.uniform(0, 0.5, count))
-            noise, lapse = self.noise * stride ** (moving == 0), self.lapse * stride ** (moving == 1)
-            sign = -1 if moving == 2 else 1
-            proposed = self.answers.log_likelihood(sign * worths, noise, lapse)
+        """Metropolis on the sign of all worths, the noise and the lapse rate. Returns the log likelihood."""
+        answers, worths, count = self.answers, self._worths(self.contrasts), self.chain_count
+        agreement = answers.agreement(worths, self.noise)
+        current = answers.log_likelihood(agreement, self.lapse)
+
+        def stride(widest: float) -> np.ndarray:
+            """Steps of many lengths suit few answers and many."""
+            return np.exp(rng.standard_normal(count) * widest * len(answers.pairs) ** -rng.uniform(0, 0.4, count))
+
+        for sign in (-1,) * (self.sweeps % 4 == 0) + (1,) * NOISE_MOVES:
+            noise = self.noise * stride(1.5) if sign > 0 else self.noise
+            other = answers.agreement(sign * worths, noise)
+            proposed = answers.log_likelihood(other, self.lapse)
+            moved = _accepted(proposed - current, rng) & (noise == noise.clip(*NOISE_RANGE))
+            self.noise, agreement = np.where(moved, noise, self.noise), np.where(moved, other, agreement)
+            current, signs = np.where(moved, proposed, current), np.where(moved, sign, 1)
+            self.contrasts, worths = self.contrasts * signs[:, None], worths * signs
+        for _ in range(LAPSE_MOVES):
+            lapse = self.lapse * stride(5)
+            proposed = answers.log_likelihood(agreement, lapse)
             prior = np.log(lapse / self.lapse) + (LAPSE_SHAPE - 1) * np.log((1 - lapse) / (1 - self.lapse))
-            moved = _accepted(proposed - current + prior, rng) & (noise == noise.clip(*NOISE_RANGE))
-            self.noise, self.lapse = np.where(moved, noise, self.noise), np.where(moved, lapse, self.lapse)
-            self.contrasts = self.contrasts * np.where(moved, sign, 1)[:, None]
-            current = np.where(moved, proposed, current)
+            moved = _accepted(proposed - current + prior, rng)
+            self.lapse, current = np.where(moved, lapse, self.lapse), np.where(moved, proposed, current)
         return current
 
     def _move_worths(self, precision: Precision, likelihood: np.ndarray, rng: np.random.Generator) -> float:
-        variance, axes, root = self.residual[:, None] ** 2, self.prior.axes, self.shared_root
-        if root is None:
-            prior = precision.diagonal[:, None] * np.eye(self.prior.size) - precision.factor.mT @ precision.factor
-            root = self._inverse_root(prior / variance[..., None] + self.stiffness / self.noise[:, None, None])
+        """Each chain's masses follow its own residual, noise and terms."""
+        variance, axes, directions = self.residual[:, None] ** 2, self.prior.axes, self.directions
+        turned = (precision.factor.reshape(-1, self.prior.size) @ directions).reshape(precision.factor.shape)
+        prior = precision.diagonal @ directions**2 - np.vecdot(turned, turned, axis=1)
+        hold = np.vecdot(directions, directions, axis=0) / (4 * self.ranked * SLACK**2)
+        masses = prior / variance + self.curvatures.clip(0) / self.noise[:, None] + hold
+        size = self.step_size * rng.uniform(0.5, 1.3, (self.chain_count, 1)) / np.sqrt(masses)
 
         def forces(contrasts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            """The worths, the prior's energy, and the whitened gradient of the log density."""
+            """The worths, the prior's energy, and what a step adds to the momentum."""
             worths, pull = self._worths(contrasts), precision @ contrasts / variance
-            centred = worths[: self.ranked] - worths[: self.ranked].mean(axis=0)
+            centred = worths[: self.ranked] - worths[: self.ranked].sum(axis=0) / self.ranked
             squares = np.vecdot(centred, centred, axis=0)
             log_spread = np.log(squares / self.ranked) / 2
             gradient = self.answers.gradient(worths, self.noise, self.lapse)
             gradient[: self.ranked] -= centred * (log_spread / SLACK**2 / squares)
-            total = gradient.T @ axes.T - pull
             energy = (np.vecdot(contrasts, pull) + (log_spread / SLACK) ** 2) / 2
-            return worths, energy, np.matvec(root, total) if root.ndim > 2 else total @ root.T
+            return worths, energy, (gradient.T @ axes.T - pull) @ directions * size
 
         contrasts, momentum = self.contrasts, rng.standard_normal(self.contrasts.shape)
-        size = self.step_size * rng.uniform(0.5, 1.3, (self.chain_count, 1))
-        worths, energy, force = forces(contrasts)
+        worths, energy, push = forces(contrasts)
         before = energy - likelihood + np.vecdot(momentum, momentum) / 2
+        momentum += push / 2
         for _ in range(int(np.clip(TRAVEL / self.step_size, 2, MOST_STEPS))):
-            momentum = momentum + size / 2 * force
-            contrasts = contrasts + size * (np.vecmat(momentum, root) if root.ndim > 2 else momentum @ root)
-            worths, energy, force = forces(contrasts)
-            momentum = momentum + size / 2 * force
-        after = energy - self.answers.log_likelihood(worths, self.noise, self.lapse) + np.vecdot(momentum, momentum) / 2
-        moved = _accepted(before - after, rng)
+            contrasts = contrasts + (size * momentum) @ directions.T
+            worths, energy, push = forces(contrasts)
+            momentum += push
+        momentum -= push / 2
+        likelihood = self.answers.log_likelihood(self.answers.agreement(worths, self.noise), self.lapse)
+        moved = _accepted(before - energy + likelihood - np.vecdot(momentum, momentum) / 2, rng)
         self.contrasts = np.where(moved[:, None], contrasts, self.contrasts)
         return float(moved.mean())
 
@@ -177,7 +183,7 @@ class WorthSampler(Sampler):
         return weights, Worths(worths, residual, noise, lapse, offset, self.sums, self.shares, self.ranked)
 
     def state(self) -> State:
-        names = ("contrasts", "noise", "lapse", "residual", "step_size", "sweeps", "stiffness", "shared_root")
+        names = ("contrasts", "noise", "lapse", "residual", "step_size", "sweeps", "stiffness", "curvatures", "directions")
         return super().state() | {
             "chains": {name: getattr(self, name) for name in names},
             "structure": vars(self.structure),
