@@ -39,7 +39,8 @@ def rough_weights(sums: np.ndarray, shares: np.ndarray, pairs: np.ndarray, seed:
 
 def share_in_order(scores: np.ndarray, pairs: np.ndarray) -> float:
     """A tie counts as half."""
-    return float(np.mean(np.sign(scores[pairs[:, 0]] - scores[pairs[:, 1]]) + 1) / 2)
+    better, worse = scores[pairs.T]
+    return float((better > worse).mean() + (better == worse).mean() / 2)
 
 
 def accuracies(

@@ -112,7 +112,8 @@ class Sphere(Prior):
         if self.order == 1:
             density += self.size * np.log(np.sqrt(squared) / np.abs(z).sum(axis=-1))
         if self.hidden:
-            density += (self.hidden - 1) * np.log(np.abs(z[:, -1]))
+            length: np.ndarray = np.abs(z[:, -1])
+            density += (self.hidden - 1) * np.log(length)
         return density
 
     def gradient(self, z: np.ndarray, weight_gradient: np.ndarray, jacobian: bool = True) -> np.ndarray:

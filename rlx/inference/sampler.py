@@ -17,6 +17,9 @@ MARGIN = 1.12
 class Sampler:
     """A learner whose steps are rounds. `draws[chain, draw, coordinate]` is valid once `done`."""
 
+    most_growth: float = 4
+    """Of the draws, from one check to the next."""
+
     def __init__(self, settings: Mcmc, seed: int, threads: int, chains: int = CHAINS) -> None:
         self.settings, self.seed, self.threads, self.chain_count = settings, seed, threads, settings.chains or chains
         self.step, self.thinning, self.done = 0, 1, False
@@ -72,7 +75,7 @@ class Sampler:
             self.done = found.meets(settings.ess, settings.rhat)
             self.passed = weights if self.done else None
         shortfall = max(settings.ess / max(found.ess_min, 1), (found.rhat_max - 1) / (settings.rhat - 1))
-        self.next_check = int(draws.shape[1] * min(MARGIN * shortfall, 4))
+        self.next_check = int(draws.shape[1] * min(MARGIN * shortfall, self.most_growth))
         while not self.done and self.next_check > 4 * max(settings.ess / self.chain_count, 1 / (settings.rhat - 1)):
             draws, self.thinning, self.next_check = draws[:, 1::2], 2 * self.thinning, self.next_check // 2
         self.blocks = [draws]

@@ -31,6 +31,8 @@ def _accepted(log_ratio: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 class WorthSampler(Sampler):
     """A draw holds the worths, the SCALARS and the weights, all in SDs of the ranked episodes' worths."""
 
+    most_growth = 1.5
+
     def __init__(
         self,
         sums: np.ndarray,
@@ -183,7 +185,17 @@ class WorthSampler(Sampler):
         return weights, Worths(worths, residual, noise, lapse, offset, self.sums, self.shares, self.ranked)
 
     def state(self) -> State:
-        names = ("contrasts", "noise", "lapse", "residual", "step_size", "sweeps", "stiffness", "curvatures", "directions")
+        names = (
+            "contrasts",
+            "noise",
+            "lapse",
+            "residual",
+            "step_size",
+            "sweeps",
+            "stiffness",
+            "curvatures",
+            "directions",
+        )
         return super().state() | {
             "chains": {name: getattr(self, name) for name in names},
             "structure": vars(self.structure),

@@ -161,7 +161,7 @@ class Basis:
             return plain
         raw_both, both = np.hstack([raw, actions[0]]), np.hstack([x, actions[1]])
         left, right = np.triu_indices(x.shape[1] if x.shape[1] <= MOST_GAP_INPUTS else 0, 1)
-        return plain | {
+        shapes: Families = {
             "radius": lambda: _radii(raw),
             "radius_change": lambda: _radii(raw) - _radii(raw_before),
             "gap": lambda: np.abs(x[:, left] - x[:, right]),
@@ -177,6 +177,7 @@ class Basis:
             "end_band": lambda: over * np.tanh(3 * self.scalers["end_sizes"](np.abs(after))[1]),
             "waves": lambda: np.cos(x @ self.frequencies + self.phases),
         }
+        return plain | shapes
 
     def state(self) -> State:
         own = {name: getattr(self, name) for name in self.__dataclass_fields__}
