@@ -20,10 +20,10 @@ def folds_of(pairs: np.ndarray, count: int, folds: int = FOLDS) -> list[np.ndarr
     return [(fold[pairs] != each).all(axis=1) for each in range(folds)]
 
 
-def rough_weights(sums: np.ndarray, shares: np.ndarray, pairs: np.ndarray, seed: int) -> np.ndarray:
-    """The default model's posterior mean, from a short run."""
+def rough_draws(sums: np.ndarray, shares: np.ndarray, pairs: np.ndarray, seed: int) -> np.ndarray:
+    """The default model's weights [draw, feature], from a short run."""
     if not len(pairs):
-        return np.zeros(sums.shape[1])
+        return np.zeros((1, sums.shape[1]))
     wins, kept = net_wins(pairs, len(sums)), np.unique(pairs)
     if len(kept) > MOST_EPISODES:
         kept = kept[np.argsort(wins[kept], kind="stable")][np.linspace(0, len(kept) - 1, MOST_EPISODES).astype(int)]
@@ -34,7 +34,7 @@ def rough_weights(sums: np.ndarray, shares: np.ndarray, pairs: np.ndarray, seed:
     sampler = WorthSampler(sums[kept], len(kept), thinned(pairs.reshape(-1, 2)), shares, rough, seed)
     for _ in range(WARM_UP + ROUNDS):
         sampler.advance()
-    return sampler.result()[0].mean(axis=(0, 1), dtype=np.float64)
+    return sampler.result()[0].reshape(-1, sums.shape[1]).astype(float)
 
 
 def share_in_order(scores: np.ndarray, pairs: np.ndarray) -> float:

@@ -90,6 +90,27 @@ class WorthPrior:
         moved = -rng.standard_exponential(len(old)) < new - old
         return replace(structure, common=np.where(moved, common, structure.common))
 
+    def residuals(
+        self,
+        structure: Structure,
+        precision: Precision,
+        contrasts: np.ndarray,
+        sd: np.ndarray,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """A draw of the part of the contrasts that the features do not explain."""
+        own, common = rng.standard_normal((2, *contrasts.shape)) * sd[:, None]
+        sizes = structure.scales * rng.standard_normal(structure.scales.shape) * sd[:, None]
+        explained = common * np.sqrt(1 / precision.diagonal - 1) + np.vecmat(sizes, self.columns[structure.features])
+        return own + precision @ (contrasts - explained - own)
+
+    def doubled(self, structure: Structure, times: np.ndarray) -> tuple[Structure, np.ndarray]:
+        """With every scale in use doubled so many times, and whether the prior allows that."""
+        common = structure.common + times
+        scales = structure.scales * 2.0 ** (times[:, None] * (structure.features < len(self.shares)))
+        within = (scales == scales.clip(*TERM_SCALES[[0, -1]])).all(axis=1)
+        return Structure(common, structure.features, scales), within & (common >= 0) & (common < len(COMMON_SCALES))
+
     def move_term(self, structure: Structure, term: int, contrasts: np.ndarray, rng: np.random.Generator) -> Structure:
         """Gibbs: the term's feature among all of them at once, and then its scale."""
         others, chains = self.precision(structure, np.arange(TERMS) != term), np.arange(len(contrasts))

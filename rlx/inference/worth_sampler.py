@@ -16,11 +16,9 @@ CHAINS, FEW_ITEMS = 96, 64
 """More chains share the cost of each call to NumPy, which counts only on small problems."""
 WARM_UP = 10
 """Rounds."""
-SLACK = 0.1
-"""Comparisons give the worths no scale, so the log of their SD is held at 0, give or take this."""
 ACCEPTANCE, TRAVEL, MOST_STEPS = 0.75, 4.5, 24
 TERM_MOVES, NOISE_MOVES, LAPSE_MOVES = 2, 2, 3
-SCALARS = ("residual", "noise", "lapse", "offset")
+SCALARS = ("residual", "offset", "noise", "lapse")
 
 
 def _accepted(log_ratio: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -58,7 +56,8 @@ class WorthSampler(Sampler):
         self.contrasts = worths / worths[:, :ranked].std(axis=1, keepdims=True) @ self.prior.axes.T
         self.structure = self.prior.sample(rng, count)
         self.noise, self.lapse, self.residual = rng.uniform(0.1, 0.5, (3, count))
-        self.step_size, self.sweeps = 0.5, 0
+        self.step_size, self.sweeps, self.slack = 0.5, 0, max(0.1, 0.7 / np.sqrt(ranked))
+        """Comparisons give the worths no scale, so the log of their SD is held at 0, give or take the slack."""
         self.stiffness = np.zeros(0)
         self._adapt()
 
@@ -82,6 +81,7 @@ class WorthSampler(Sampler):
         factor = precision.factor.reshape(-1, self.prior.size)
         prior = (np.diag(precision.diagonal.sum(axis=0)) - factor.T @ factor) / self.chain_count
         self.curvatures, self.directions = eigh(self.stiffness, prior)
+        self.holds = (axes.T @ self.directions)[: self.ranked].var(axis=0) / (4 * self.slack**2)
 
     def _worths(self, contrasts: np.ndarray) -> np.ndarray:
         return self.prior.axes.T @ contrasts.T
@@ -95,7 +95,30 @@ class WorthSampler(Sampler):
         squares = np.vecdot(self.contrasts, precision @ self.contrasts)
         self.residual = np.sqrt(squares / rng.chisquare(self.prior.size, self.chain_count))
         likelihood = self._move_answerer(rng)
-        return self._move_worths(precision, likelihood, rng)
+        accepted = self._move_worths(precision, likelihood, rng)
+        self._move_residuals(precision, rng)
+        return accepted
+
+    def _move_residuals(self, precision: Precision, rng: np.random.Generator) -> None:
+        """Halve or double them and keep the weights, which the prior does not notice. Gibbs steps are slow at this."""
+        residuals = self.prior.residuals(self.structure, precision, self.contrasts, self.residual, rng)
+        times = rng.choice([-2, -1, -1, 1, 1, 2], self.chain_count)
+        allowed, contrasts = (
+            self.prior.doubled(self.structure, times)[1],
+            self.contrasts + (0.5**times - 1)[:, None] * residuals,
+        )
+
+        def log_density(contrasts: np.ndarray) -> np.ndarray:
+            worths = self._worths(contrasts)
+            likelihood = self.answers.log_likelihood(self.answers.agreement(worths, self.noise), self.lapse)
+            return likelihood - (np.log(worths[: self.ranked].std(axis=0)) / self.slack) ** 2 / 2
+
+        moved = allowed & _accepted(log_density(contrasts) - log_density(self.contrasts), rng)
+        self.contrasts = np.where(moved[:, None], contrasts, self.contrasts)
+        self.residual, self.structure = (
+            self.residual * 0.5 ** (moved * times),
+            self.prior.doubled(self.structure, moved * times)[0],
+        )
 
     def _move_answerer(self, rng: np.random.Generator) -> np.ndarray:
         """Metropolis on the sign of all worths, the noise and the lapse rate. Returns the log likelihood."""
@@ -128,9 +151,9 @@ class WorthSampler(Sampler):
         variance, axes, directions = self.residual[:, None] ** 2, self.prior.axes, self.directions
         turned = (precision.factor.reshape(-1, self.prior.size) @ directions).reshape(precision.factor.shape)
         prior = precision.diagonal @ directions**2 - np.vecdot(turned, turned, axis=1)
-        hold = np.vecdot(directions, directions, axis=0) / (4 * self.ranked * SLACK**2)
-        masses = prior / variance + self.curvatures.clip(0) / self.noise[:, None] + hold
-        size = self.step_size * rng.uniform(0.5, 1.3, (self.chain_count, 1)) / np.sqrt(masses)
+        masses = prior / variance + self.curvatures.clip(0) / self.noise[:, None] + self.holds
+        # Some steps are much shorter, or a chain in a tight corner would stay there.
+        size = self.step_size * 1.3 * np.sqrt(rng.random((self.chain_count, 1)) / masses)
 
         def forces(contrasts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
             """The worths, the prior's energy, and what a step adds to the momentum."""
@@ -139,8 +162,8 @@ class WorthSampler(Sampler):
             squares = np.vecdot(centred, centred, axis=0)
             log_spread = np.log(squares / self.ranked) / 2
             gradient = self.answers.gradient(worths, self.noise, self.lapse)
-            gradient[: self.ranked] -= centred * (log_spread / SLACK**2 / squares)
-            energy = (np.vecdot(contrasts, pull) + (log_spread / SLACK) ** 2) / 2
+            gradient[: self.ranked] -= centred * (log_spread / self.slack**2 / squares)
+            energy = (np.vecdot(contrasts, pull) + (log_spread / self.slack) ** 2) / 2
             return worths, energy, (gradient.T @ axes.T - pull) @ directions * size
 
         contrasts, momentum = self.contrasts, rng.standard_normal(self.contrasts.shape)
@@ -164,11 +187,12 @@ class WorthSampler(Sampler):
         offset = worths.mean(axis=1) - weights @ self.standardized.mean(axis=0)
         offset += self.residual / np.sqrt(self.items) * rng.standard_normal(self.chain_count)
         spread = worths[:, : self.ranked].std(axis=1)
-        parts = [worths, self.residual, self.noise, self.lapse * spread, offset, weights]
+        parts = [worths, self.residual, offset, self.noise, self.lapse * spread, weights]
         return (np.column_stack(parts) / spread[:, None]).astype(np.float32)
 
     def watched(self, draws: np.ndarray) -> np.ndarray:
-        return draws[..., : self.items + len(SCALARS)]
+        """All that a bound depends on."""
+        return draws[..., : self.items + 2]
 
     def expand(self, draws: np.ndarray) -> np.ndarray:
         """On the standardised features that varied."""
@@ -180,7 +204,7 @@ class WorthSampler(Sampler):
         weights = np.zeros((*draws.shape[:2], len(varied)), np.float32)
         weights[..., varied] = self.expand(draws) / self.columns.scale[varied].astype(np.float32)
         scalars = (draws[..., self.items + index].copy() for index in range(len(SCALARS)))
-        residual, noise, lapse, offset = scalars
+        residual, offset, noise, lapse = scalars
         worths = draws[..., : self.items].copy()
         return weights, Worths(worths, residual, noise, lapse, offset, self.sums, self.shares, self.ranked)
 
@@ -194,6 +218,7 @@ class WorthSampler(Sampler):
             "sweeps",
             "stiffness",
             "curvatures",
+            "holds",
             "directions",
         )
         return super().state() | {

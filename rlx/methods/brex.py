@@ -21,7 +21,7 @@ from rlx.data.preferences import ranked_pairs
 from rlx.data.sources import Sources
 from rlx.envs.settings import AtariEnv, Env
 from rlx.inference.answers import thinned
-from rlx.inference.folds import accuracies, folds_of, rough_weights
+from rlx.inference.folds import accuracies, folds_of, rough_draws
 from rlx.inference.model import Model
 from rlx.inference.problem import Problem
 from rlx.inference.settings import Mcmc
@@ -205,7 +205,7 @@ def _cross_validate(cached: CachedDemonstrations, seed: int) -> dict[str, Any]:
     if not len(pairs):
         return {ACCURACY: None, "length_accuracy": None}
     seen = folds_of(pairs, len(cached.sums))
-    weights = np.array([rough_weights(cached.sums, _shares(cached), pairs[each], seed) for each in seen])
+    weights = np.array([rough_draws(cached.sums, _shares(cached), pairs[each], seed).mean(axis=0) for each in seen])
     return accuracies((cached.sums - cached.sums[0]) @ weights.T, seen, pairs, cached.lengths)
 
 

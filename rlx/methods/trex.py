@@ -13,7 +13,7 @@ from rlx.core.protocols import FeatureMap, Learner
 from rlx.data.feature_sums import feature_sums, of_states
 from rlx.data.sources import Sources
 from rlx.envs.settings import Env
-from rlx.inference.folds import FOLDS, accuracies, folds_of, rough_weights
+from rlx.inference.folds import FOLDS, accuracies, folds_of, rough_draws
 from rlx.methods.base.features import describe, save_cache
 from rlx.methods.base.rewards import EnsembleReward, SavedReward
 from rlx.methods.base.run import Run
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from rlx.nets.ensemble import Ensemble
 
 IMAGE_ENSEMBLE, FEWEST_PAIRS = 2, 6
+NOTABLE_SHARE = 0.1
 LOGITS_PER_SD = 8
 """What the ranking loss makes of one SD of the ranked episodes' worths."""
 SELF_SUPERVISED: dict[str, Any] = {"vae": 0, "temporal": 0, "inverse": 0, "forward": 0, "losses": []}
@@ -69,8 +70,10 @@ class Trex(Ranking):
 
         fitted = self.on_basis(setup, episodes, gamma=1)
         sums, beyond = fitted["sums"], Basis.from_state(fitted["basis"]).beyond_states
-        weights = np.array([rough_weights(sums, fitted["shares"], each, setup.seed) for each in pairs]).T
-        weights *= beyond[:, None] * LOGITS_PER_SD * max(1, episodes.lengths.mean() / setup.pretrain.snippet_max)
+        weights = np.array(
+            [_needed(beyond, sums, rough_draws(sums, fitted["shares"], each, setup.seed)) for each in pairs]
+        ).T
+        weights *= LOGITS_PER_SD * max(1, episodes.lengths.mean() / setup.pretrain.snippet_max)
         weights[0] = -(sums @ weights).sum(axis=0) / episodes.steps  # the first feature counts steps
         self.cached = replace(self.cached, basis=fitted["basis"], basis_weights=weights)
         return sums @ weights
@@ -91,6 +94,16 @@ class Trex(Ranking):
     def reward(self, run: Run, estimate: str = "mean", posterior: Path | None = None) -> SavedReward:
         members = member_rewards(run.ensemble, run.demonstrations)
         return EnsembleReward(run, run.cache.path, ranked=self.skill == "ranked", members=members)
+
+
+def _needed(features: np.ndarray, sums: np.ndarray, draws: np.ndarray) -> np.ndarray:
+    """The mean weights of these features, shrunk to 0 unless most draws cannot do without them.
+
+    Where states explain the ranking as well, a reward of states is the one that carries over to other dynamics.
+    """
+    centred = (sums - sums.mean(axis=0)).T
+    explained = np.mean((draws * features) @ centred * (draws @ centred), axis=1)
+    return features * draws.mean(axis=0) * max(0, 2 * np.mean(explained > NOTABLE_SHARE) - 1)
 
 
 def member_rewards(ensemble: Ensemble, cached: CachedDemonstrations) -> FeatureMap:

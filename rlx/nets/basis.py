@@ -164,17 +164,17 @@ class Basis:
         shapes: Families = {
             "radius": lambda: _radii(raw),
             "radius_change": lambda: _radii(raw) - _radii(raw_before),
-            "gap": lambda: np.abs(x[:, left] - x[:, right]),
+            "gap": lambda: abs(x[:, left] - x[:, right]),
             "square": lambda: raw_both**2,
-            "size": lambda: np.abs(raw_both),
+            "size": lambda: abs(raw_both),
             "deviation": lambda: both**2,
-            "distance": lambda: np.abs(both),
+            "distance": lambda: abs(both),
             "change": lambda: x - before,
             "square_change": lambda: raw**2 - raw_before**2,
-            "size_change": lambda: np.abs(raw) - np.abs(raw_before),
-            "end_size": lambda: over * np.abs(raw_end),
-            "end_side": lambda: over * np.tanh(3 * end),
-            "end_band": lambda: over * np.tanh(3 * self.scalers["end_sizes"](np.abs(after))[1]),
+            "size_change": lambda: abs(raw) - abs(raw_before),
+            "end_size": lambda: over * abs(raw_end),
+            "end_side": lambda: _soft_sign(end, over),
+            "end_band": lambda: _soft_sign(self.scalers["end_sizes"](abs(after))[1], over),
             "waves": lambda: np.cos(x @ self.frequencies + self.phases),
         }
         return plain | shapes
@@ -194,6 +194,10 @@ def _encoded(values: np.ndarray, choices: list[int]) -> np.ndarray:
         return values
     columns = values.reshape(len(values), len(choices)).T
     return np.hstack([each[:, None] == np.arange(size) for each, size in zip(columns, choices, strict=True)], dtype="f")
+
+
+def _soft_sign(values: np.ndarray, over: np.ndarray) -> np.ndarray:
+    return over * np.tanh(3 * values)
 
 
 def _radii(values: np.ndarray) -> np.ndarray:

@@ -27,7 +27,9 @@ def from_prior(sums, count, rng):
     weights = rng.normal(size=(count, size)) * np.sqrt(variances) / sums.std(axis=0)
     worths = weights @ sums.T + rng.normal(size=(count, len(sums)))
     spread = worths.std(axis=1, keepdims=True)
-    noise = np.exp(rng.uniform(np.log(0.05), np.log(3), (count, 1)) + rng.normal(0, 0.1, (count, 1)))
+    noise = np.exp(
+        rng.uniform(np.log(0.05), np.log(3), (count, 1)) + rng.normal(0, 0.7 / np.sqrt(len(sums)), (count, 1))
+    )
     parts = [(worths - worths.mean(axis=1, keepdims=True)) / spread, 1 / spread, noise, rng.beta(1, 5, (count, 1))]
     return np.hstack([*parts, weights / spread])
 

@@ -48,7 +48,7 @@ def test_units_and_a_constant_feature_change_no_probability():
 def write_noise(**arrays):
     """Sixteen episodes of ten steps, whose observations say nothing."""
     rng, ends = np.random.default_rng(0), np.arange(160) % 10 == 9
-    plain = {"observations": rng.normal(size=(160, 2)), "actions": rng.uniform(-1, 1, (160, 1)), "timeouts": ends}
+    plain = {"observations": rng.uniform(0, 1, (160, 2)), "actions": rng.uniform(-1, 1, (160, 1)), "timeouts": ends}
     np.savez("noise.npz", **plain | {"terminals": 0 * ends} | arrays)
 
 
@@ -64,7 +64,7 @@ def test_a_reward_sees_what_only_actions_or_endings_show(algo, cause):
     assert trained["heldout_accuracy"] > 0.8 and trained["length_accuracy"] == 0.5
     if algo == "brex":
         result("mcmc", "run=a", *QUICK)
-    reward, obs = rlx.load_reward("a"), np.random.default_rng(2).normal(size=(200, 2))
+    reward, obs = rlx.load_reward("a"), np.random.default_rng(2).uniform(0, 1, (200, 2))
     calm = reward(obs, np.zeros((200, 1)), obs)
     worse = reward(obs, np.ones((200, 1)), obs) if cause == "action" else reward(obs, np.zeros((200, 1)), obs, True)
     assert np.mean(calm - worse) > 2 * calm.std()
@@ -75,7 +75,7 @@ def test_train_says_when_the_features_only_count_time():
     ends, rng = np.isin(np.arange(lengths.sum()), lengths.cumsum() - 1), np.random.default_rng(0)
     np.savez(
         "clock.npz",
-        observations=rng.normal(size=(len(ends), 2)),
+        observations=rng.uniform(0, 1, (len(ends), 2)),
         terminals=ends,
         timeouts=0 * ends,
         rewards=1.0 + 0 * ends,
