@@ -12,9 +12,10 @@ pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is 
 SMALL = ["rl.envs=4", "rl.rollout=32", "rl.batch=64", "env.horizon=60"]
 
 
-def test_a_pixel_reward_is_optimised_in_pieces_on_either_device():
-    result("train", "algo=brex", "env=breakout", "steps=64", "device=cuda", "run=rex")
-    result("mcmc", "run=rex")
+@pytest.mark.parametrize("beta", ["null", 1])
+def test_a_pixel_reward_is_optimised_in_pieces_on_either_device(beta):
+    result("train", "algo=brex", "env=breakout", f"algo.beta={beta}", "steps=64", "device=cuda", "run=rex")
+    result("mcmc", "run=rex", "mcmc.ess=500", "mcmc.rhat=1.1")
     for piece, device in enumerate(["cuda", "cpu", "cuda"], 1):
         words = ["algo=rl", "env=breakout", "reward=rex", *SMALL, "run=policy", f"device={device}"]
         assert result("train", *words, f"steps={128 * piece}")["steps"] == 128 * piece

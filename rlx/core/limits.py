@@ -31,6 +31,11 @@ def check_size(path: Path, size: float, limit: int = ARRAY_BYTES) -> None:
         )
 
 
+def check_features(count: int) -> None:
+    if count > MOST_FEATURES:
+        raise InputError(f"there are {count:,} features, over the limit of {MOST_FEATURES:,}. Use fewer.")
+
+
 def check_declared(path: Path, arrays: Iterable[tuple[tuple[int, ...], Any]]) -> None:
     """Refuse a file by the shapes and dtypes that it declares, before any of its arrays is read."""
     # An empty axis must not hide the length of the others.

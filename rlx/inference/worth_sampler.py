@@ -18,7 +18,7 @@ WARM_UP = 10
 """Rounds."""
 ACCEPTANCE, TRAVEL, MOST_STEPS = 0.75, 4.5, 24
 TERM_MOVES, NOISE_MOVES, LAPSE_MOVES = 2, 2, 3
-SCALARS = ("residual", "offset", "noise", "lapse")
+SCALARS = ("offset", "residual", "noise", "lapse")
 
 
 def _accepted(log_ratio: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -187,12 +187,12 @@ class WorthSampler(Sampler):
         offset = worths.mean(axis=1) - weights @ self.standardized.mean(axis=0)
         offset += self.residual / np.sqrt(self.items) * rng.standard_normal(self.chain_count)
         spread = worths[:, : self.ranked].std(axis=1)
-        parts = [worths, self.residual, offset, self.noise, self.lapse * spread, weights]
+        parts = [worths, offset, self.residual, self.noise, self.lapse * spread, weights]
         return (np.column_stack(parts) / spread[:, None]).astype(np.float32)
 
     def watched(self, draws: np.ndarray) -> np.ndarray:
-        """All that a bound depends on."""
-        return draws[..., : self.items + 2]
+        """The worths and the offset."""
+        return draws[..., : self.items + 1]
 
     def expand(self, draws: np.ndarray) -> np.ndarray:
         """On the standardised features that varied."""
@@ -204,7 +204,7 @@ class WorthSampler(Sampler):
         weights = np.zeros((*draws.shape[:2], len(varied)), np.float32)
         weights[..., varied] = self.expand(draws) / self.columns.scale[varied].astype(np.float32)
         scalars = (draws[..., self.items + index].copy() for index in range(len(SCALARS)))
-        residual, offset, noise, lapse = scalars
+        offset, residual, noise, lapse = scalars
         worths = draws[..., : self.items].copy()
         return weights, Worths(worths, residual, noise, lapse, offset, self.sums, self.shares, self.ranked)
 

@@ -20,7 +20,7 @@ from rlx.methods.base.run import Run
 from rlx.store.feature_cache import Measured
 
 CHOICES = ("left", "right", "equal", "skip")
-QUICK: dict[str, Any] = {"sampler": "hmc", "chains": 16, "ess": 1000, "rhat": 1.05}
+QUICK: dict[str, Any] = {"sampler": "hmc", "chains": 32, "ess": 400, "rhat": 1.1}
 LONGEST_WAIT = 20
 """Between two questions the posterior is sampled only this well, and for at most this many seconds."""
 

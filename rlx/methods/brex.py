@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from rlx.core.errors import InputError
+from rlx.core.limits import check_features
 from rlx.core.plugins import register
 from rlx.core.protocols import Learner
 from rlx.core.settings import positive, setting, within
 from rlx.data.feature_sums import of_states
-from rlx.data.preferences import ranked_pairs
+from rlx.data.preferences import MOST_RANKED, ranked_pairs
 from rlx.data.sources import Sources
 from rlx.envs.settings import AtariEnv, Env
 from rlx.inference.answers import thinned
@@ -173,6 +174,7 @@ class Brex(Ranking, Bayesian):
         return Problem(sums, names, lengths, count, description, np.vstack([own, given]), len(own))
 
     def check_evidence(self, run: Run, problem: Problem) -> None:
+        check_features(problem.sums.shape[1])
         if not len(problem.pairs):
             raise InputError(f"nothing ranks the episodes of {run.path}. {HOW_TO_RANK}")
 
@@ -181,6 +183,9 @@ class Brex(Ranking, Bayesian):
             return super().sampler(run, problem, settings, seed)
         if settings.sampler != "hmc" or self.settings.worst_nonnegative:
             raise InputError("the walks and algo.worst_nonnegative belong to the paper's model. Give algo.beta=1.")
+        if len(problem.sums) > MOST_RANKED:
+            limit = f"at most {MOST_RANKED:,} episodes, not {len(problem.sums):,}"
+            raise InputError(f"the default model takes {limit}. Use fewer, or the paper's model with algo.beta=1.")
         own, given = np.split(problem.pairs, [problem.own_pairs])
         pairs, shares = np.vstack([thinned(own), thinned(given)]), _shares(run.demonstrations)
         return WorthSampler(problem.sums, problem.demonstrations, pairs, shares, settings, seed, run.compute.threads)
