@@ -54,10 +54,6 @@ class Risk:
         """The weights of the reward that a policy with these feature sums should climb."""
         far, direction = self.worths.unfamiliarity(features) if self.worths else (0.0, 0.0)
         excess = max(far - 1, 0)
-        import os
-
-        if os.environ.get("NOFAR"):
-            excess = 0
         growth = np.hypot(1, excess)
         tail = tail_shares(self.leads(features) + (growth - 1) * self.errors, self.delta)
         shares = self.mean_weight / len(tail) + (1 - self.mean_weight) * tail

@@ -25,7 +25,7 @@ class RlSettings(MethodSettings):
     novelty: float = within(0)
     any_dynamics: bool = False
     clone_steps: int = within(0)
-    mean_weight: float = within(0, 1, default=0.5)
+    mean_weight: float = within(0, 1, default=0.8)
 
 
 @register("method")

@@ -25,6 +25,10 @@ MOST_GAP_INPUTS = 16
 ACTING = ("action", "effort", "terminated", "end", "end_size", "end_side", "end_band")
 SHAPES = ("square", "size", "deviation", "distance")
 """These families end with the actions."""
+LEVELS = (*SHAPES, "action", "linear", "waves", "radius", "gap")
+CHANGES = ("change", "square_change", "size_change", "radius_change")
+STEADINESS = (0.1, 0.7)
+"""A feature's SD between episodes over its SD between steps. Below the first, even its family's share is cut."""
 WAVES, WAVE_LENGTHS = 96, (1.0, 2.0)
 BANDS, CELLS = (14, 7, 4, 2), 6
 """How many of each fit into an image's height."""
@@ -108,9 +112,22 @@ class Basis:
         families = self._families(steps)
         return np.hstack([families[name]() for name in self._sizes], dtype=np.float32)
 
-    @property
-    def shares(self) -> np.ndarray:
-        return np.concatenate([np.full(size, SHARES[name] / size) for name, size in self._sizes.items()])
+    def shares(self, episodes: Episodes, sums: np.ndarray) -> np.ndarray:
+        """A feature whose level differs between episodes gets more than one which mostly flickers.
+
+        The latter would need a large reward for each step to tell the episodes apart.
+        """
+        steps = episodes.transitions(np.unique(np.linspace(0, episodes.steps - 1, SAMPLED_STEPS // 20).astype(int)))
+        shares = [np.full(size, SHARES[name] / size) for name, size in self._sizes.items()]
+        if self.visible is None:
+            steadiness = (sums / sums[:, :1]).std(axis=0) / (self(steps).std(axis=0) + 1e-9)
+            parts = np.split(steadiness, np.cumsum(list(self._sizes.values()))[:-1])
+            for name, share, part in zip(self._sizes, shares, parts, strict=True):
+                if name in LEVELS:
+                    share *= part.clip(*STEADINESS) ** 3 / (part.clip(*STEADINESS) ** 3).mean()
+                if name in (*LEVELS, *CHANGES):
+                    share *= (part / STEADINESS[0]).clip(1e-3, 1) ** 3
+        return np.concatenate(shares)
 
     @property
     def names(self) -> list[str]:
@@ -163,15 +180,15 @@ class Basis:
         left, right = np.triu_indices(x.shape[1] if x.shape[1] <= MOST_GAP_INPUTS else 0, 1)
         shapes: Families = {
             "radius": lambda: _radii(raw),
-            "radius_change": lambda: _radii(raw) - _radii(raw_before),
+            "radius_change": lambda: _change(_radii(raw), _radii(raw_before)),
             "gap": lambda: abs(x[:, left] - x[:, right]),
             "square": lambda: raw_both**2,
             "size": lambda: abs(raw_both),
             "deviation": lambda: both**2,
             "distance": lambda: abs(both),
-            "change": lambda: x - before,
-            "square_change": lambda: raw**2 - raw_before**2,
-            "size_change": lambda: abs(raw) - abs(raw_before),
+            "change": lambda: _change(x, before),
+            "square_change": lambda: _change(raw**2, raw_before**2),
+            "size_change": lambda: _change(abs(raw), abs(raw_before)),
             "end_size": lambda: over * abs(raw_end),
             "end_side": lambda: _soft_sign(end, over),
             "end_band": lambda: _soft_sign(self.scalers["end_sizes"](abs(after))[1], over),
@@ -196,6 +213,11 @@ def _encoded(values: np.ndarray, choices: list[int]) -> np.ndarray:
     return np.hstack([each[:, None] == np.arange(size) for each, size in zip(columns, choices, strict=True)], dtype="f")
 
 
+def _change(after: np.ndarray, before: np.ndarray) -> np.ndarray:
+    """On a grid, so that its sum is exact. Otherwise rounding would tell apart episodes that end alike."""
+    return (np.rint(1024 * after) - np.rint(1024 * before)) / 1024
+
+
 def _soft_sign(values: np.ndarray, over: np.ndarray) -> np.ndarray:
     return over * np.tanh(3 * values)
 
@@ -215,13 +237,13 @@ def _newest_frame(images: Any) -> np.ndarray:
     """Three channels are colours, and any others a stack. During training, images are tensors on the device."""
     frames = images if images.shape[1] == 3 else images[:, -1]
     frames = frames if isinstance(frames, np.ndarray) else frames.numpy(force=True)
-    return frames.mean(axis=1, dtype=np.float32) if frames.ndim > 3 else frames
+    return frames.sum(axis=1, dtype=np.float32) if frames.ndim > 3 else frames
 
 
 def _image_families(steps: Transitions, visible: np.ndarray) -> Families:
     """What changes between frames. Summed over an episode, a signed change is what came or went for good."""
     before, after = (_newest_frame(obs) for obs in (steps.obs, steps.next_obs))
-    change = np.subtract(after, before, dtype=np.float32) * (visible / np.float32(255))
+    change = np.subtract(after, before, dtype=np.float32) * (visible / np.float32(256))  # sums stay exact
     (height, width), count = visible.shape, len(change)
     signed, moving = (each @ _windows(width, [CELLS], 1) for each in (change, np.abs(change)))
     bands, cells = _windows(height, BANDS, 2), _windows(height, [CELLS], 1).T

@@ -67,7 +67,7 @@ def test_a_tabular_policy_hedges_between_two_unknown_roads_and_its_loss_is_bound
     Path("seen.csv").write_text("state,action\n3,0\n3,1\n")
     fork = ("env=tabular", "env.file=fork.npz")
     result("mcmc", "algo=birl", *fork, "demos=seen.csv", "algo.prior=gaussian", "run=reward")
-    trained = result("train", "algo=rl", *fork, "reward=reward", "run=hedged")
+    trained = result("train", "algo=rl", *fork, "reward=reward", "algo.mean_weight=0.2", "run=hedged")
     assert np.mean(rlx.load_policy("hedged", seed=0)(np.zeros(4000, int))) == pytest.approx(0.5, abs=0.08)
     hedged, plain = result("evaluate", "run=reward", "policies=[hedged,posterior_mean]")["policies"]
     assert trained["lower_bound"] == hedged["lower_bound"] == pytest.approx(-1.645 / 2**0.5, abs=0.08)

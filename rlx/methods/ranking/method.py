@@ -83,7 +83,8 @@ class Ranking(Method):
 
         task = setup.task
         basis = Basis.fit(episodes, task.observation_space, task.action_space, task.mask, stream(setup.seed, "basis"))
-        return {"sums": feature_sums(basis, episodes, gamma), "basis": basis.state(), "shares": basis.shares}
+        sums = feature_sums(basis, episodes, gamma)
+        return {"sums": sums, "basis": basis.state(), "shares": basis.shares(episodes, sums)}
 
     def save_encoders(self, setup: Setup, ensemble: Ensemble, phi: FeatureMap) -> CachedDemonstrations:
         """Returns the cache, with the sums of the `phi` that they make."""
