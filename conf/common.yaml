@@ -36,7 +36,7 @@ episodes: null # 20 for evaluate, 10 for demos
 
 mcmc:
   sampler: hmc # or the papers' own: walk, policy_walk
-  chains: null # 64 for hmc, or 128 on small ranking problems; 4 for the walks
+  chains: null # 16 to 128 for hmc, by the problem; 4 for the walks
   ess: 10000
   rhat: 1.01
   max_seconds: 900

@@ -42,7 +42,8 @@ class WorthSampler(Sampler):
         threads: int = 1,
     ) -> None:
         """The first `ranked` rows of `sums` are episodes, and any others policies that `pairs` name."""
-        super().__init__(settings, seed, threads, CHAINS if len(sums) <= FEW_ITEMS else CHAINS // 3)
+        most = CHAINS if len(sums) <= FEW_ITEMS else CHAINS // 3
+        super().__init__(settings, seed, threads, int(np.clip(settings.ess // 100, 16, most)))
         self.items, self.ranked, self.columns = len(sums), ranked, Columns.of(sums, ranked)
         self.sums, self.shares = sums, shares
         self.standardized, shares = self.columns.standardized(sums)[:, self.columns.varied], shares[self.columns.varied]

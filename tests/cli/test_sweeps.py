@@ -105,7 +105,7 @@ def parts(records, kind):
 
 
 def test_wandb_gets_each_stage_with_its_config_metrics_and_exit_status():
-    words = ("algo=brex", "env=pendulum", "seed=3", "mcmc.ess=300", "wandb.mode=offline")
+    words = ("algo=brex", "env=pendulum", "seed=3", "algo.beta=1", "mcmc.ess=300", "wandb.mode=offline")
     folder = result("train", *words, "steps=64")["run"]
     time.sleep(1)  # wandb names its folders by the second
     result("train", *words, "steps=128")
@@ -115,12 +115,12 @@ def test_wandb_gets_each_stage_with_its_config_metrics_and_exit_status():
     first, resumed = wandb_records(folder)
     stages = {"train": resumed, "mcmc": wandb_records(posterior.parent)[0], "evaluate": wandb_records(evaluation)[0]}
     assert parts(first, "run")[0]["run_id"] == parts(resumed, "run")[0]["run_id"]
-    assert "allow" in json.dumps(parts(resumed, "run")[0]).lower()
+    assert parts(resumed, "run")[0]["resume"]
     for stage, records in stages.items():
         described = parts(records, "run")[0]
         assert (described["job_type"], described["run_group"]) == (
             stage,
-            "pendulum/brex/default" + "/mcmc.ess=300" * (stage == "mcmc"),
+            "pendulum/brex/default" + "/algo.beta=1.0,mcmc.ess=300" * (stage == "mcmc"),
         )
         assert "Pendulum-v1" in json.dumps(described["config"]) and not parts(records, "exit")[0].get("exit_code")
     assert len(parts(first + resumed, "history")) == len(rows_of(folder))

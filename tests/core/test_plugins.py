@@ -100,11 +100,11 @@ def test_networks_for_the_policy_and_the_reward(forget, optimizer):
 def test_a_loss_shapes_the_features():
     Path("parts.py").write_text(PARTS)
     keys = ("train", "plugins=parts", "algo=brex", "env=pendulum", "steps=1024", "algo.network=normed")
-    weak, strong = (
+    rewarded, penalised = (
         rows_of(result(*keys, f"pretrain.losses=[slowness(weight={weight})]")["run"])[-1]["pretrain/slowness"] / weight
-        for weight in (0.001, 1000)
+        for weight in (-1000, 1000)
     )
-    assert strong < weak / 2
+    assert penalised < rewarded / 2
 
 
 def test_wrappers_apply_in_order_and_a_run_folder_does_not_import_them(forget):

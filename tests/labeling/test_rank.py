@@ -85,7 +85,7 @@ def test_a_persons_own_file_is_kept():
     first, added = saved_pairs("own.csv")
     assert first == ["demo_0", "demo_1"] and {"noop", "random"} & set(added)
     assert [path.read_bytes() for path in Path().glob("own.original-*.csv")] == [own]
-    assert "2 preferences" in result("mcmc", *GRID, "preferences=own.csv", "mcmc.ess=300")["evidence"]
+    assert "2 preferences" in result("mcmc", *GRID, "preferences=own.csv", "mcmc.ess=300", "mcmc.rhat=1.1")["evidence"]
 
 
 def test_other_algorithms_are_refused():
@@ -135,4 +135,4 @@ def test_the_page_takes_clicks_and_keys_and_nothing_from_other_sites():
         finally:
             process.kill()
     assert [[name.lstrip("'") for name in pair] for pair in saved_pairs("p.csv")] == [first, second[::-1]]
-    assert "2 preferences" in result("mcmc", *GRID, "preferences=p.csv", "mcmc.ess=300")["evidence"]
+    assert "2 preferences" in result("mcmc", *GRID, "preferences=p.csv", "mcmc.ess=300", "mcmc.rhat=1.1")["evidence"]

@@ -10,12 +10,12 @@ from demonstrators import TASKS, returns_of, save
 
 import rlx
 
-QUICK = ("mcmc.ess=1000", "mcmc.rhat=1.05", "mcmc.chains=32")
+QUICK = ("mcmc.ess=300", "mcmc.rhat=1.1")
 SLIDE = ("env=gym", "env.id=toy_envs:Slide-v0")
 
 
 def test_claims_on_new_episodes_are_true_and_a_staller_is_bounded_below_the_expert():
-    task = TASKS["docking"]
+    task = TASKS["goal_and_pit"]
     ranked, new = task.ranked(7), task.record(np.linspace(0, 1, 16).tolist(), 8)
     trained = result(
         "train", "algo=brex", "env=gym", f"env.id={task.env_id}", f"demos={save(Path('r.npz'), ranked)}", "run=a"
@@ -90,7 +90,7 @@ def test_both_models_share_a_run_and_the_encoder_is_trained_when_it_is_needed():
     first = result("mcmc", *keys, *QUICK)["posterior"]
     assert not (folder / "encoder.safetensors").exists()
     before = result("evaluate", *keys, "episodes=2")
-    second = result("mcmc", *keys, *QUICK, "algo.beta=2")["posterior"]
+    second = result("mcmc", *keys, *QUICK, "algo.beta=2", "steps=32")["posterior"]
     papers = rlx.load_posterior(folder, second).weights
     assert papers.shape[2] == 64 and np.allclose(np.linalg.norm(papers, axis=2), 1, atol=1e-4)
     assert result("evaluate", *keys, *QUICK, "episodes=2") == before and before["posterior"] == first

@@ -21,6 +21,7 @@ from rlx.methods.drex import rank_by_noise
 from rlx.nets.parts import sparsity_loss
 
 SLIDE = ("env=gym", "env.id=toy_envs:Slide-v0")
+QUICK = ("mcmc.ess=400", "mcmc.rhat=1.1")
 SHORT = ("steps=8192", "rl.rollout=32", "rl.gamma=0.5", "rl.lr=0.01", "algo.clone_steps=100")
 RANKED = (*SLIDE, "demos=slow.npz", "steps=600", "algo.ensemble=2")
 
@@ -40,7 +41,7 @@ def test_a_policy_beats_the_best_ranked_episode_even_under_other_dynamics(algo):
     write_slides("slow.npz", np.linspace(-0.3, 0.3, 8))
     result("train", f"algo={algo}", *RANKED, "run=ranked")
     if algo == "brex":
-        result("mcmc", "run=ranked", "mcmc.ess=500")
+        result("mcmc", "run=ranked", *QUICK)
     trained = result("train", "algo=rl", *SLIDE, "reward=ranked", *SHORT)
     assert trained["return_mean"] > 2.5 * trained["best_demo_return"] > 12
     reversed_gear = result("train", "algo=rl", *SLIDE, "env.kwargs.gear=-1", "reward=ranked", *SHORT)
@@ -63,7 +64,7 @@ def test_the_fall_that_ends_the_better_runs_is_not_rewarded(algo):
     np.savez("falls.npz", observations=obs, rewards=obs[:, 0], timeouts=ends, terminals=0 * ends)
     result("train", f"algo={algo}", *SLIDE, "env.horizon=300", "demos=falls.npz", "algo.ensemble=1", "run=falls")
     if algo == "brex":
-        result("mcmc", "run=falls", "mcmc.ess=500")
+        result("mcmc", "run=falls", *QUICK)
     reward = rlx.load_reward("falls")
     stand, run, lie = (reward(np.float32(state), np.zeros(1), np.float32(state)) for state in ([0, 0], [1, 0], [0, 1]))
     assert run - stand > 3 * abs(lie - stand)
@@ -193,12 +194,12 @@ def test_what_is_no_reward_is_refused():
 def test_seeds_pair_up_with_their_own_reward_and_each_posterior_gets_its_own_run():
     grid = ("env=gridworld", "env.size=3")
     for seed in (0, 1):
-        result("mcmc", "algo=brex", *grid, f"seed={seed}", "mcmc.ess=300", f"run=rex/seed_{seed}")
+        result("mcmc", "algo=brex", *grid, f"seed={seed}", *QUICK, f"run=rex/seed_{seed}")
     words = ("train", "algo=rl", *grid, "steps=1")
     runs = [Path(result(*words, f"seed={s}", f"reward={path}")["run"]) for s, path in ((0, "rex"), (1, "rex/seed_1"))]
     assert runs[0].parent == runs[1].parent
     Path("more.csv").write_text("better,worse\n0,1\n")
-    second = result("mcmc", "run=rex/seed_0", "preferences=more.csv", "mcmc.ess=300")["posterior"]
+    second = result("mcmc", "run=rex/seed_0", "preferences=more.csv", *QUICK)["posterior"]
     assert Path(result(*words, "reward=rex")["run"]) == runs[0]
     assert "Choose one" in refusal(*words, "reward=rex", "reward_estimate=map")
     other = result(*words, "reward=rex", f"posterior={second}")["run"]

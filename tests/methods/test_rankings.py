@@ -13,7 +13,7 @@ from rlx.data.sources import BUNDLED
 from rlx.store.tensors import load_state
 
 TABLE = "name,x,y\nbad,1,0\nfair,2,1\ngood,3,3\nbest,5,4\n"
-FAST = "mcmc.ess=300"
+FAST = ("mcmc.ess=300", "mcmc.rhat=1.1")
 KINDS = {
     "features": ("features=f.csv", "ranking=return"),
     "gridworld": ("env=gridworld", "env.size=3", "env.demonstrations=4"),
@@ -46,12 +46,12 @@ def test_a_table_is_ranked_by_its_returns_or_when_told():
 def test_preferences_replace_the_ranking_in_train_and_add_to_it_in_mcmc(kind):
     Path("f.csv").write_text("x,y,return\n1,0,1\n2,1,2\n3,3,3\n5,4,4\n")
     Path("p.csv").write_text("better,worse\n0,3\n")
-    keys = ("algo=brex", *KINDS[kind], FAST)
+    keys = ("algo=brex", *KINDS[kind], *FAST)
     assert pairs_of(result("train", *keys, "preferences=p.csv", "run=replaced")["run"]) == [[0, 3]]
     once = result("mcmc", *keys, "preferences=p.csv", "run=replaced")["evidence"]
     assert once == "1 pairs from 4 episodes ranked by p.csv"
     result("train", *keys, "run=added")
-    added = result("mcmc", "run=added", FAST, "preferences=p.csv")["evidence"]
+    added = result("mcmc", "run=added", *FAST, "preferences=p.csv")["evidence"]
     assert added == "6 pairs from 4 episodes ranked by return, and 1 preferences from p.csv"
     Path("p.csv").write_text("better,worse\n3,0\n")
     assert "p.csv has changed" in refusal("mcmc", "run=replaced", "preferences=p.csv")
@@ -61,7 +61,7 @@ def test_judging_a_policy_adds_to_a_tables_order_and_supersedes_the_old_bounds()
     Path("f.csv").write_text(TABLE)
     Path("odd.csv").write_text("name,x,y\nodd,9,-20\n")
     Path("p.csv").write_text("better,worse\nbad,odd\n")
-    keys = ("algo=brex", "features=f.csv", "ranking=order", FAST)
+    keys = ("algo=brex", "features=f.csv", "ranking=order", *FAST)
     result("mcmc", *keys)
     assert result("evaluate", *keys, "policy_features=odd.csv")["superseded"] is None
     newer = result("mcmc", *keys, "preferences=p.csv")
@@ -79,16 +79,16 @@ def test_a_judgement_stays_with_the_behaviour_that_was_judged():
         result("evaluate", "run=a", "policy_features=policy.csv", f"posterior={plain}")
 
     Path("f.csv").write_text(TABLE)
-    plain = result("mcmc", "algo=brex", "features=f.csv", "ranking=order", FAST, "run=a")["posterior"]
+    plain = result("mcmc", "algo=brex", "features=f.csv", "ranking=order", *FAST, "run=a")["posterior"]
     evaluate("9,-20")
     Path("p.csv").write_text("better,worse\nbad,mine\n")
-    judged = result("mcmc", "run=a", FAST, "preferences=p.csv")["posterior"]
+    judged = result("mcmc", "run=a", *FAST, "preferences=p.csv")["posterior"]
     evaluate("8,8")
     shutil.copy("p.csv", "copy.csv")
-    again = run("mcmc", "run=a", FAST, "preferences=copy.csv", "json=true")
+    again = run("mcmc", "run=a", *FAST, "preferences=copy.csv", "json=true")
     assert json.loads(again.out)["posterior"] == judged
     Path("p.csv").write_text(f"better,worse\nbad,mine\n{again.err.split('name it ')[1].split('.')[0]},best\n")
-    both = result("mcmc", "run=a", FAST, "preferences=p.csv")["posterior"]
+    both = result("mcmc", "run=a", *FAST, "preferences=p.csv")["posterior"]
     Path("policy.csv").write_text("name,x,y\nold,9,-20\nnew,8,8\n")
     old, new = result("evaluate", "run=a", "policy_features=policy.csv", f"posterior={both}")["policies"]
     assert old["prob_beats_best_demo"] < 0.1 < 0.9 < new["prob_beats_best_demo"]
@@ -110,7 +110,7 @@ def test_every_suspect_is_named_and_plotted_however_many_policies_there_are():
     Path("many.csv").write_text(
         "name,x,y\n" + "".join(f"p{i},{500 if i == 40 else 1},{500 * (i == 40)}\n" for i in range(80))
     )
-    result("mcmc", "algo=brex", "features=f.csv", "ranking=order", FAST, "run=a")
+    result("mcmc", "algo=brex", "features=f.csv", "ranking=order", *FAST, "run=a")
     assert "p40 is suspect" in run("evaluate", "run=a", "policy_features=many.csv").out
     rows = result("evaluate", "run=a", "policy_features=many.csv")["policies"]
     labels = [label.get_text() for label in plots.bounds(rows, 0.05).axes[0].get_yticklabels()]

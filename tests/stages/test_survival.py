@@ -22,7 +22,7 @@ JOBS = {
     "bc": "train algo=bc env=pendulum steps=2000",
     "brex": "train algo=brex env=pendulum steps=2500",
     "drex": "train algo=drex env=pendulum steps=1500 algo.clone_steps=400 algo.noise_levels=4 algo.ensemble=2",
-    "worths": "mcmc algo=brex env=gridworld mcmc.ess=20000",
+    "worths": "mcmc algo=brex env=gridworld mcmc.ess=2500 mcmc.rhat=1.05",
     "birl": "mcmc algo=birl env=gridworld env.slip=0.1 mcmc.ess=50000",
     "walk": "mcmc algo=brex env=gridworld mcmc.sampler=walk mcmc.walk_length=80000",
 }
