@@ -44,6 +44,7 @@ bench: $(READY)
 
 study: $(READY)
 	$(BIN)/python scripts/gridworld_study.py
+	$(BIN)/python scripts/policy_loss_study.py
 	$(BIN)/python scripts/airl_tabular.py
 
 demos: $(READY)

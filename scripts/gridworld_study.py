@@ -42,15 +42,15 @@ PUBLISHED = {
 
 
 def roll_out(
-    mdp: TabularMdp, table: np.ndarray, starts: np.ndarray, rng: np.random.Generator
+    mdp: TabularMdp, table: np.ndarray, starts: np.ndarray, rng: np.random.Generator, length: int = LENGTH
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """States and actions [episode, step], and discounted feature sums."""
     states, actions, policy = [starts], [], TablePolicy(table)
-    for _ in range(LENGTH):
+    for _ in range(length):
         actions.append(policy.act(states[-1], rng, sample=True))
         states.append(mdp.next_states(states[-1], actions[-1], rng.random(len(starts))))
     visited = np.stack(states[:-1], axis=1)
-    return visited, np.stack(actions, axis=1), mdp.gamma ** np.arange(LENGTH) @ mdp.features[visited]
+    return visited, np.stack(actions, axis=1), mdp.gamma ** np.arange(length) @ mdp.features[visited]
 
 
 def step_on_l1_sphere(weights: np.ndarray, rng: np.random.Generator) -> np.ndarray:
