@@ -15,7 +15,7 @@ from rlx.config.overrides import for_hydra
 PAGES = [TESTS.parent / "README.md", *sorted(TESTS.parent.glob("docs/*.md"))]
 SMALL = {
     "train": ["steps=1", "threads=1"],
-    "mcmc": ["threads=1"],
+    "mcmc": ["threads=1", "mcmc.ess=300", "mcmc.rhat=1.1"],
     "evaluate": ["episodes=1", "threads=1"],
     "rank": ["terminal=true", "questions=1", "threads=1"],
 }

@@ -40,6 +40,8 @@ from rlx.store.folders import StageFolder
 from rlx.store.tensors import save_state
 
 ACCURACY = "heldout_accuracy"
+FAINT = 0.1
+"""In nats, over all answers."""
 PAPERS_KEYS = {"algo.features", "algo.network", "algo.ensemble", "algo.worst_nonnegative"}
 log = logging.getLogger(__name__)
 
@@ -180,6 +182,8 @@ class Brex(Ranking, Bayesian):
 
     def sampler(self, run: Run, problem: Problem, settings: Mcmc, seed: int) -> Sampler:
         if self.settings.beta:
+            if self.settings.beta * np.linalg.norm(np.ptp(problem.sums, axis=0)) * len(problem.pairs) < FAINT and len(problem.pairs):
+                log.warning("At this algo.beta the feature sums are so alike that the data move nothing. Raise it.")
             return super().sampler(run, problem, settings, seed)
         if settings.sampler != "hmc" or self.settings.worst_nonnegative:
             raise InputError("the walks and algo.worst_nonnegative belong to the paper's model. Give algo.beta=1.")

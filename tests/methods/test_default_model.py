@@ -112,3 +112,9 @@ def test_a_run_of_format_1_takes_the_default_model_and_keeps_its_posterior():
     before = result("evaluate", "run=brex", "episodes=1")["policies"]
     assert rlx.load_posterior("brex", result("mcmc", "run=brex", "algo.beta=null", *QUICK)["posterior"]).worths
     assert result("evaluate", f"posterior={old}", "episodes=1")["policies"] == before
+
+
+def test_the_papers_model_says_when_the_data_move_nothing():
+    Path("tiny.csv").write_text("x,y\n1e-6,0\n2e-6,1e-6\n4e-6,1e-6\n")
+    keys = ("mcmc", "algo=brex", "features=tiny.csv", "ranking=order", *QUICK)
+    assert "move nothing" in run(*keys, "algo.beta=1").err and "move nothing" not in run(*keys, "algo.beta=1e6").err
