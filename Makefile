@@ -10,7 +10,7 @@ run: $(READY)
 	$(BIN)/rlx train algo=airl env=halfcheetah
 
 test: lint
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 --dist worksteal
 
 test-slow: $(READY)
 	$(BIN)/pytest -n 2 -m slow

@@ -184,7 +184,7 @@ def _without_summaries(table: Table, features: list[int], others: list[int]) -> 
     # Under any other name, or none, only numbers that are too many or too fine to agree by chance give one away.
     last, above = values[body[-1]], values[body[:-1]]
     telling = (
-        len(above) > 2 and len(last) > 1 and ((above % 1 > 0).any() or above.size > 20) and (above.std(0) > 0).any()
+        len(above) > 2 and len(last) > 1 and ((above % 1 > 0).any() or above.size > 20) and np.ptp(above, axis=0).any()
     )
     if telling and any(
         (np.abs(last - each) <= 0.005 * above.std(0) + 1e-9 * np.abs(each)).all()

@@ -16,13 +16,13 @@ SHARES = {
     "length": 6, "terminated": 6, "effort": 6, "moved": 1, "action": 2,
     "linear": 24, "end": 4, "square": 7, "waves": 10, "change": 4, "size": 7, "end_size": 4,
     "deviation": 4, "distance": 4, "end_side": 4, "end_band": 4, "square_change": 2, "size_change": 2,
-    "radius": 4, "radius_change": 2, "gap": 6,
+    "end_radius": 4, "radius": 4, "radius_change": 2, "gap": 6,
     "band_change": 24, "band_motion": 12, "cell_change": 6, "cell_motion": 6,
 }  # fmt: skip
 """Each family's part of the prior, which its features share. Where there are too many, the later families go."""
 MOST_FEATURES, SAMPLED_STEPS = 1024, 100_000
 MOST_GAP_INPUTS = 16
-ACTING = ("action", "effort", "terminated", "end", "end_size", "end_side", "end_band")
+ACTING = ("action", "effort", "terminated", "end", "end_size", "end_side", "end_band", "end_radius")
 SHAPES = ("square", "size", "deviation", "distance")
 """These families end with the actions."""
 LEVELS = (*SHAPES, "action", "linear", "waves", "radius", "gap")
@@ -100,7 +100,7 @@ class Basis:
             ends = _encoded(ends, choices[0])[episodes.terminated]
             states = Scaler.of(_encoded(steps, choices[0]))
             scalers |= {"states": states, "ends": Scaler.of(ends), "end_sizes": Scaler.of(np.abs(ends))}
-            size = int(states.varied.sum())
+            scalers["end_radii"], size = Scaler.of(_radii(states(ends)[0])), int(states.varied.sum())
         # Each wave runs across two or three inputs, which lets a reward depend on them together.
         crossed = rng.random((size, WAVES)).argsort(axis=0) < rng.integers(2, 4, WAVES)
         frequencies = crossed * rng.standard_normal((size, WAVES)) / rng.choice(WAVE_LENGTHS, WAVES)
@@ -192,6 +192,7 @@ class Basis:
             "end_size": lambda: over * abs(raw_end),
             "end_side": lambda: _soft_sign(end, over),
             "end_band": lambda: _soft_sign(self.scalers["end_sizes"](abs(after))[1], over),
+            "end_radius": lambda: _soft_sign(self.scalers["end_radii"](_radii(raw))[1], over),
             "waves": lambda: np.cos(x @ self.frequencies + self.phases),
         }
         return plain | shapes

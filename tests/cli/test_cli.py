@@ -84,7 +84,7 @@ def test_run_folder_and_the_next_command():
     assert {"config.yaml", "manifest.json", "result.json", "checkpoints"} <= {path.name for path in folder.iterdir()}
     assert all({"step", "seconds", "eval_return"} <= set(row) for row in rows_of(folder))
     manifest = json.loads((folder / "manifest.json").read_text())
-    assert manifest["format_version"] == 1 and "demos" in manifest["inputs"] and "torch" in manifest["versions"]
+    assert manifest["format_version"] == 2 and "demos" in manifest["inputs"] and "torch" in manifest["versions"]
     evaluated = result(*shlex.split(ran.out.split("Next: rlx ")[1]))
     assert [row["name"] for row in evaluated["policies"]] == ["bc", "demonstrations", "noop", "random"]
     assert evaluated["policies"][1]["return_mean"] == 500

@@ -99,7 +99,15 @@ def test_networks_for_the_policy_and_the_reward(forget, optimizer):
 
 def test_a_loss_shapes_the_features():
     Path("parts.py").write_text(PARTS)
-    keys = ("train", "plugins=parts", "algo=brex", "env=pendulum", "steps=256", "algo.network=normed")
+    keys = (
+        "train",
+        "plugins=parts",
+        "algo=brex",
+        "env=pendulum",
+        "steps=256",
+        "pretrain.lr=0.003",
+        "algo.network=normed",
+    )
     rewarded, penalised = (
         rows_of(result(*keys, f"pretrain.losses=[slowness(weight={weight})]")["run"])[-1]["pretrain/slowness"] / weight
         for weight in (-1000, 1000)

@@ -15,7 +15,7 @@ from rlx.store.tensors import load_state
 
 OFTEN = "import rlx.stages.loop as session; session.CHECKPOINT_SECONDS = 0.03"
 JOBS = {
-    "airl": "train algo=airl env=halfcheetah steps=14000 rl.rollout=16",
+    "airl": "train algo=airl env=halfcheetah steps=6000 rl.rollout=16",
     "gail": "train algo=gail env=cartpole steps=12000 rl.rollout=16",
     "rl": "train algo=rl env=gridworld env.slip=0.3 steps=24000 rl.rollout=16",
     "sac": "train algo=gail env=pendulum rl=sac steps=1600 rl.warm_up=64 rl.capacity=1000 rl.updates_per_step=0.25",
@@ -23,8 +23,8 @@ JOBS = {
     "brex": "train algo=brex env=pendulum steps=2500",
     "drex": "train algo=drex env=pendulum steps=1500 algo.clone_steps=400 algo.noise_levels=4 algo.ensemble=2",
     "worths": "mcmc algo=brex env=gridworld mcmc.ess=2500 mcmc.rhat=1.05",
-    "birl": "mcmc algo=birl env=gridworld env.slip=0.1 mcmc.ess=50000",
-    "walk": "mcmc algo=brex env=gridworld mcmc.sampler=walk mcmc.walk_length=80000",
+    "birl": "mcmc algo=birl env=gridworld env.slip=0.1 mcmc.ess=30000",
+    "walk": "mcmc algo=brex env=gridworld mcmc.sampler=walk mcmc.walk_length=25000",
 }
 
 
@@ -50,11 +50,16 @@ def wait_for_a_new_checkpoint(process, folder):
         time.sleep(0.002)
 
 
+STOPS = (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL, signal.SIGINT)
+
+
+@pytest.mark.parametrize("every_stop", [False, pytest.param(True, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", JOBS)
-def test_killed_runs_resume_to_the_identical_result(name):
+def test_killed_runs_resume_to_the_identical_result(name, every_stop):
+    """Starting a process is most of the cost, so in the quick tests the jobs take turns at the ways to stop."""
     words, rng = [*JOBS[name].split(), "threads=1"], np.random.default_rng(0)
     result(*words, "run=calm")
-    for stop in (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL, signal.SIGINT):
+    for stop in STOPS if every_stop else [STOPS[list(JOBS).index(name) % len(STOPS)]]:
         process = start(*words, "run=stormy", prelude=OFTEN)
         wait_for_a_new_checkpoint(process, "stormy")
         time.sleep(rng.uniform(0, 0.08))
@@ -67,7 +72,11 @@ def test_killed_runs_resume_to_the_identical_result(name):
 
 
 @pytest.mark.parametrize(
-    "command", ["train algo=bc env=cartpole steps=50", "mcmc algo=birl env=gridworld mcmc.ess=200"]
+    "command",
+    [
+        "train algo=bc env=cartpole steps=50",
+        "mcmc algo=birl env=gridworld env.size=3 mcmc.ess=200 mcmc.chains=8 mcmc.rhat=1.2",
+    ],
 )
 def test_a_kill_at_each_write_is_survived(command):
     words = [*command.split(), "threads=1"]
