@@ -21,7 +21,7 @@ SHARES = {
 }  # fmt: skip
 """Each family's part of the prior, which its features share. Where there are too many, the later families go."""
 MOST_FEATURES, SAMPLED_STEPS = 1024, 100_000
-MOST_GAP_INPUTS = 16
+MOST_INPUTS, MOST_GAP_INPUTS = 768, 16
 ACTING = ("action", "effort", "terminated", "end", "end_size", "end_side", "end_band", "end_radius")
 SHAPES = ("square", "size", "deviation", "distance")
 """These families end with the actions."""
@@ -148,7 +148,7 @@ class Basis:
         families, sizes = self._families(Transitions(obs, actions, obs, np.zeros(1, bool))), dict[str, int]()
         for name in (name for name in SHARES if name in families):
             size = families[name]().shape[1]
-            if size and (name == "linear" or sum(sizes.values()) + size <= MOST_FEATURES):
+            if size and sum(sizes.values()) + size <= MOST_FEATURES:
                 sizes[name] = size
         return sizes
 
@@ -173,7 +173,11 @@ class Basis:
         after = after if self.knows_final else np.where(over, first, after)
         states = self.scalers["states"]
         (raw, x), (raw_before, before), (raw_end, end) = states(after), states(first), self.scalers["ends"](after)
-        plain: Families = {"moved": lambda: states.moved(after), "linear": lambda: x, "end": lambda: over * end}
+        plain: Families = {
+            "moved": lambda: states.moved(after),
+            "linear": lambda: _pooled(x),
+            "end": lambda: over * end,
+        }
         if self.state_choices:
             return plain
         raw_both, both = np.hstack([raw, actions[0]]), np.hstack([x, actions[1]])
@@ -212,6 +216,12 @@ def _encoded(values: np.ndarray, choices: list[int]) -> np.ndarray:
         return values
     columns = values.reshape(len(values), len(choices)).T
     return np.hstack([each[:, None] == np.arange(size) for each, size in zip(columns, choices, strict=True)], dtype="f")
+
+
+def _pooled(values: np.ndarray) -> np.ndarray:
+    """Where there are too many, as in a flattened image, neighbours are added up."""
+    width = -(-values.shape[1] // MOST_INPUTS)
+    return values if width <= 1 else np.add.reduceat(values, np.arange(0, values.shape[1], width), axis=1)
 
 
 def _change(after: np.ndarray, before: np.ndarray) -> np.ndarray:

@@ -39,7 +39,6 @@ class Rollout:
 class PolicyOptimizer:
     policy: nn.Module
     """Every network that the optimiser trains."""
-    replays = False
     always_reaches_horizon = False
     """Otherwise a task that cannot terminate, and so has no late falls to unlearn, may keep the shorter episodes."""
 

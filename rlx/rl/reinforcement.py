@@ -11,6 +11,7 @@ from rlx.nets.networks import SPREAD_FLOOR, seed_torch
 from rlx.rl.caution import CautiousReward
 from rlx.rl.moments import Moments
 from rlx.rl.optimizer import PolicyOptimizer
+from rlx.rl.sac import SacOptimizer
 
 OBSERVATION_MEMORY = 10_000
 CURIOUS_SHARE = 0.3
@@ -41,11 +42,12 @@ class ReinforcementLearner:
                 rewards = self.optimizer.relabel_all(ended, reward)
             metrics["learned_reward"] = float(rewards.mean())
         curiosity = self.novelty * (1 - self.step / (CURIOUS_SHARE * self.optimizer.settings.decay_steps))
-        if curiosity > 0:
-            rewards = rewards + curiosity * rewards.std() * self._rarity(steps.next_obs, rng)
-        # A replay buffer's old steps need the reward as it is now.
-        moving = self.reward if isinstance(self.reward, CautiousReward) and self.optimizer.replays else None
-        metrics |= self.optimizer.update(rollout, moving or rewards)
+        bonus = curiosity * rewards.std() * self._rarity(steps.next_obs, rng) if curiosity > 0 else 0 * rewards
+        if isinstance(self.reward, CautiousReward) and isinstance(self.optimizer, SacOptimizer):
+            self.optimizer.keep_bonus(bonus)  # the buffer's old steps need the reward as it is now
+            metrics |= self.optimizer.update(rollout, self.reward)
+        else:
+            metrics |= self.optimizer.update(rollout, rewards + bonus)
         if self.adapt_inputs:
             self.moments.update(steps.obs)
             self.actor.inputs.standardize(self.moments.mean, self.moments.spread + SPREAD_FLOOR)

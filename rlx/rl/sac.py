@@ -83,7 +83,7 @@ class SacOptimizer(PolicyOptimizer):
 
     settings: Sac
     policy: Networks
-    replays = always_reaches_horizon = True
+    always_reaches_horizon = True
 
     def __init__(self, task: Task, actor: Actor, settings: Sac, seed: int, device: torch.device) -> None:
         super().__init__(task, actor, settings, seed, device)
@@ -135,6 +135,10 @@ class SacOptimizer(PolicyOptimizer):
                 self.replay[name] = np.zeros((self.settings.capacity, *column.shape[1:]), column.dtype)
             self.replay[name][np.arange(self.step - len(column), self.step) % self.settings.capacity] = column
 
+    def keep_bonus(self, bonus: np.ndarray) -> None:
+        """What the newest steps earn on top of a reward that is computed afresh."""
+        self._store({"bonus": bonus.astype(np.float32)})
+
     def experience(self, rollout: Rollout | None = None) -> Transitions:
         return Transitions(*(self.replay[field.name][: self.step] for field in fields(Transitions)))
 
@@ -143,6 +147,7 @@ class SacOptimizer(PolicyOptimizer):
         rows = torch.randint(len(steps), (size,)).numpy()
         batch = steps[rows]
         rewards = (self.relabel(batch) if self.relabel else self.replay["rewards"][rows]) + self.tail * batch.terminated
+        rewards = rewards + self.replay["bonus"][rows] if "bonus" in self.replay else rewards
         obs, actions, next_obs, terminated = map(self.tensor, vars(batch).values())
         return ReplayBufferSamples(
             obs, self._unit(actions), next_obs, terminated.float()[:, None], self.tensor(rewards)[:, None]

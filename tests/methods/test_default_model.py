@@ -7,8 +7,11 @@ import numpy as np
 import pytest
 from conftest import TESTS, refusal, result, run
 from demonstrators import TASKS, returns_of, save
+from gymnasium.spaces import Box, Discrete
 
 import rlx
+from rlx.core.episodes import Episodes
+from rlx.nets.basis import Basis
 
 QUICK = ("mcmc.ess=300", "mcmc.rhat=1.1")
 SLIDE = ("env=gym", "env.id=toy_envs:Slide-v0")
@@ -118,3 +121,10 @@ def test_the_papers_model_says_when_the_data_move_nothing():
     Path("tiny.csv").write_text("x,y\n1e-6,0\n2e-6,1e-6\n4e-6,1e-6\n")
     keys = ("mcmc", "algo=brex", "features=tiny.csv", "ranking=order", *QUICK)
     assert "move nothing" in run(*keys, "algo.beta=1").err and "move nothing" not in run(*keys, "algo.beta=1e6").err
+
+
+def test_very_many_inputs_stay_within_the_limit_on_features():
+    obs = np.random.default_rng(0).uniform(size=(30, 5000)).astype(np.float32)
+    episodes = Episodes(obs, None, np.arange(0, 31, 10), np.ones(3, bool), None)
+    basis = Basis.fit(episodes, Box(0, 1, (5000,)), Discrete(2), None, np.random.default_rng(0))
+    assert "linear_0" in basis.names and basis(episodes.transitions(np.arange(30))).shape[1] <= 1024

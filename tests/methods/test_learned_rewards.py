@@ -223,3 +223,17 @@ def test_default_runs_transfer_the_maze_reward():
     result("train", "algo=airl", "env=pointmaze_left", "run=maze")
     moved, true = (result("train", "algo=rl", "env=pointmaze_right", *words) for words in (["reward=maze"], []))
     assert moved["return_mean"] > 1.1 * true["return_mean"]
+
+
+@pytest.mark.parametrize("optimizer", ["ppo", "sac"])
+def test_a_cautious_policy_learns_and_resumes_to_the_same_result(optimizer):
+    write_slides("slow.npz", np.linspace(-0.3, 0.3, 8))
+    result("train", "algo=brex", *SLIDE, "demos=slow.npz", "run=ranked")
+    result("mcmc", "run=ranked", *QUICK)
+    own = ("rl.rollout=16", "rl.lr=0.01") if optimizer == "ppo" else ("rl.warm_up=64", "rl.updates_per_step=0.25")
+    keys = ("train", "algo=rl", *SLIDE, "reward=ranked", f"rl={optimizer}", *own, "rl.gamma=0.5", "algo.clone_steps=0")
+    whole = result(*keys, "steps=2048", "run=whole")
+    assert whole["return_mean"] > 1.3 * whole["best_demo_return"] and np.isfinite(whole["lower_bound"])
+    for steps in (1024, 2048):
+        result(*keys, f"steps={steps}", "run=parts")
+    assert Path("parts/policy.safetensors").read_bytes() == Path("whole/policy.safetensors").read_bytes()
