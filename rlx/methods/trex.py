@@ -75,7 +75,8 @@ class Trex(Ranking):
         ).T
         weights *= LOGITS_PER_SD * max(1, episodes.lengths.mean() / setup.pretrain.snippet_max)
         weights[0] = -(sums @ weights).sum(axis=0) / episodes.steps  # the first feature counts steps
-        self.cached = replace(self.cached, basis=fitted["basis"], basis_weights=weights)
+        if weights.any():
+            self.cached = replace(self.cached, basis=fitted["basis"], basis_weights=weights)
         return sums @ weights
 
     def learner(self, setup: Setup) -> Learner:
