@@ -39,6 +39,11 @@ class Precision:
         return self.diagonal * values - np.vecmat(np.matvec(self.factor, values), self.factor)
 
 
+def accepts(log_ratio: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The Metropolis test. A NaN fails it."""
+    return -rng.standard_exponential(len(log_ratio)) < log_ratio
+
+
 def choose(log_odds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """An index along each row."""
     cumulative = np.exp(log_odds - log_odds.max(axis=1, keepdims=True)).cumsum(axis=1)
@@ -87,7 +92,7 @@ class WorthPrior:
         common = (structure.common + rng.choice([-2, -1, 1, 2], len(contrasts))) % len(COMMON_SCALES)
         structures = structure, replace(structure, common=common)
         old, new = (self._log_evidence(self.precision(each), contrasts) for each in structures)
-        moved = -rng.standard_exponential(len(old)) < new - old
+        moved = accepts(new - old, rng)
         return replace(structure, common=np.where(moved, common, structure.common))
 
     def residuals(

@@ -9,7 +9,7 @@ from rlx.inference.answers import LAPSE_SHAPE, NOISE_RANGE, Answers, net_wins
 from rlx.inference.columns import Columns
 from rlx.inference.sampler import ROUND, Sampler
 from rlx.inference.settings import Mcmc
-from rlx.inference.worth_prior import TERMS, Precision, Structure, WorthPrior
+from rlx.inference.worth_prior import TERMS, Precision, Structure, WorthPrior, accepts
 from rlx.inference.worths import Worths
 
 CHAINS, FEW_ITEMS = 96, 64
@@ -19,11 +19,6 @@ WARM_UP = 10
 ACCEPTANCE, TRAVEL, MOST_STEPS = 0.75, 4.5, 24
 TERM_MOVES, NOISE_MOVES, LAPSE_MOVES = 2, 2, 3
 SCALARS = ("offset", "residual", "noise", "lapse")
-
-
-def _accepted(log_ratio: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The Metropolis test. A NaN fails it."""
-    return -rng.standard_exponential(len(log_ratio)) < log_ratio
 
 
 class WorthSampler(Sampler):
@@ -114,7 +109,7 @@ class WorthSampler(Sampler):
             likelihood = self.answers.log_likelihood(self.answers.agreement(worths, self.noise), self.lapse)
             return likelihood - (np.log(worths[: self.ranked].std(axis=0)) / self.slack) ** 2 / 2
 
-        moved = allowed & _accepted(log_density(contrasts) - log_density(self.contrasts), rng)
+        moved = allowed & accepts(log_density(contrasts) - log_density(self.contrasts), rng)
         self.contrasts = np.where(moved[:, None], contrasts, self.contrasts)
         self.residual, self.structure = (
             self.residual * 0.5 ** (moved * times),
@@ -135,7 +130,7 @@ class WorthSampler(Sampler):
             noise = self.noise * stride(1.5) if sign > 0 else self.noise
             other = answers.agreement(sign * worths, noise)
             proposed = answers.log_likelihood(other, self.lapse)
-            moved = _accepted(proposed - current, rng) & (noise == noise.clip(*NOISE_RANGE))
+            moved = accepts(proposed - current, rng) & (noise == noise.clip(*NOISE_RANGE))
             self.noise, agreement = np.where(moved, noise, self.noise), np.where(moved, other, agreement)
             current, signs = np.where(moved, proposed, current), np.where(moved, sign, 1)
             self.contrasts, worths = self.contrasts * signs[:, None], worths * signs
@@ -143,7 +138,7 @@ class WorthSampler(Sampler):
             lapse = self.lapse * stride(5)
             proposed = answers.log_likelihood(agreement, lapse)
             prior = np.log(lapse / self.lapse) + (LAPSE_SHAPE - 1) * np.log((1 - lapse) / (1 - self.lapse))
-            moved = _accepted(proposed - current + prior, rng)
+            moved = accepts(proposed - current + prior, rng)
             self.lapse, current = np.where(moved, lapse, self.lapse), np.where(moved, proposed, current)
         return current
 
@@ -177,7 +172,7 @@ class WorthSampler(Sampler):
             momentum += push
         momentum -= push / 2
         likelihood = self.answers.log_likelihood(self.answers.agreement(worths, self.noise), self.lapse)
-        moved = _accepted(before - energy + likelihood - np.vecdot(momentum, momentum) / 2, rng)
+        moved = accepts(before - energy + likelihood - np.vecdot(momentum, momentum) / 2, rng)
         self.contrasts = np.where(moved[:, None], contrasts, self.contrasts)
         return float(moved.mean())
 

@@ -182,9 +182,8 @@ class Brex(Ranking, Bayesian):
 
     def sampler(self, run: Run, problem: Problem, settings: Mcmc, seed: int) -> Sampler:
         if self.settings.beta:
-            if self.settings.beta * np.linalg.norm(np.ptp(problem.sums, axis=0)) * len(problem.pairs) < FAINT and len(
-                problem.pairs
-            ):
+            most_evidence = self.settings.beta * np.linalg.norm(np.ptp(problem.sums, axis=0)) * len(problem.pairs)
+            if len(problem.pairs) and most_evidence < FAINT:
                 log.warning("At this algo.beta the feature sums are so alike that the data move nothing. Raise it.")
             return super().sampler(run, problem, settings, seed)
         if settings.sampler != "hmc" or self.settings.worst_nonnegative:

@@ -86,7 +86,7 @@ class Basis:
         rng: np.random.Generator,
     ) -> Basis:
         choices = [[] if isinstance(each, spaces.Box) else choice_counts(each) for each in (observations, actions)]
-        rows = np.unique(np.linspace(0, episodes.steps - 1, SAMPLED_STEPS).astype(int))
+        rows = _spread_rows(episodes, SAMPLED_STEPS)
         scalers, visible, size = {}, None, 0
         if episodes.actions is not None:
             scalers["actions"] = Scaler.of(_encoded(episodes.actions[rows], choices[1]))
@@ -117,9 +117,9 @@ class Basis:
 
         The latter would need a large reward for each step to tell the episodes apart.
         """
-        steps = episodes.transitions(np.unique(np.linspace(0, episodes.steps - 1, SAMPLED_STEPS // 20).astype(int)))
         shares = [np.full(size, SHARES[name] / size) for name, size in self._sizes.items()]
         if self.visible is None:
+            steps = episodes.transitions(_spread_rows(episodes, SAMPLED_STEPS // 20))
             steadiness = (sums / sums[:, :1]).std(axis=0) / (self(steps).std(axis=0) + 1e-9)
             parts = np.split(steadiness, np.cumsum(list(self._sizes.values()))[:-1])
             for name, share, part in zip(self._sizes, shares, parts, strict=True):
@@ -208,6 +208,10 @@ class Basis:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Basis:
         return replace(cls(**state), scalers={name: Scaler(**each) for name, each in state["scalers"].items()})
+
+
+def _spread_rows(episodes: Episodes, most: int) -> np.ndarray:
+    return np.unique(np.linspace(0, episodes.steps - 1, most).astype(int))
 
 
 def _encoded(values: np.ndarray, choices: list[int]) -> np.ndarray:
