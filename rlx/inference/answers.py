@@ -4,7 +4,6 @@ P(i is preferred to j) = lapse / 2 + (1 - lapse) * sigmoid((u_i - u_j) / noise),
 """
 
 import numpy as np
-from scipy import sparse
 
 NOISE_RANGE = (0.05, 3.0)
 """Its prior is uniform in the logarithm, in SDs of the ranked episodes' worths."""
@@ -37,6 +36,8 @@ class Answers:
 
     def __init__(self, pairs: np.ndarray, items: int) -> None:
         """Each row of `pairs` is (better, worse). Repeats count as often as they stand."""
+        from scipy import sparse
+
         codes, counts = np.unique(pairs @ [items, 1], return_counts=True)
         self.pairs, self.counts = np.column_stack(np.divmod(codes, items)), counts.astype(np.float32)
         signs, starts = np.tile(np.float32([1, -1]), len(codes)), 2 * np.arange(len(codes) + 1)

@@ -7,7 +7,6 @@ large one, as in the sum of single effects of Wang et al. (2020). All variances 
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.linalg import helmert
 
 TERMS, TERM_CHANCE = 6, 0.4
 TERM_SCALES = np.array([1.0, 2, 4, 8, 16])
@@ -55,6 +54,8 @@ class WorthPrior:
 
     def __init__(self, standardized: np.ndarray, shares: np.ndarray) -> None:
         """`shares` sum to 1. Each is a feature's part of the common variance, and its chance of being picked."""
+        from scipy.linalg import helmert
+
         centring = helmert(len(standardized))
         contrasted = centring @ standardized
         spectrum, axes = np.linalg.eigh(contrasted * shares @ contrasted.T)

@@ -1,7 +1,6 @@
 """Sampling Bayesian REX's default model. Given the worths all is Gaussian, so only they need Hamiltonian moves."""
 
 import numpy as np
-from scipy.linalg import eigh
 
 from rlx.core.protocols import Metrics, State
 from rlx.core.seeding import stream
@@ -71,6 +70,8 @@ class WorthSampler(Sampler):
 
     def _adapt(self) -> None:
         """Find the directions along which both the prior and the answers are, over all chains, about independent."""
+        from scipy.linalg import eigh
+
         axes, precision = self.prior.axes, self.prior.precision(self.structure)
         stiffness = axes @ self.answers.stiffness(self._worths(self.contrasts), self.noise, self.lapse) @ axes.T
         self.stiffness = stiffness if self.step < WARM_UP // 2 else (self.stiffness + stiffness) / 2
