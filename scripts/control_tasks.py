@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Dict, Discrete
 
 
 class Control(gym.Env):
@@ -151,5 +151,31 @@ class Ferry(Control):
         return (max(60 - 2 * abs(along), 0) if across > 80 else 0) - cost, across > 80
 
 
-for task, horizon in {Docking: 200, Thermostat: 100, GoalAndPit: 100, Pursuit: 100, Reactor: 150, Ferry: 150}.items():
+class Courier(Control):
+    """Fetch a parcel and bring it home. It observes a Dict, in metres, and its thrust has no bounds but saturates."""
+
+    action_space = Box(-np.inf, np.inf, (2,), np.float32)
+
+    def __init__(self) -> None:
+        place = Box(-np.inf, np.inf, (2,), np.float32)
+        self.observation_space = Dict(laden=Discrete(2), parcel=place, position=place, velocity=place)
+
+    def start(self) -> list[float]:
+        return [0, *self.np_random.uniform([100, -300, -50, -50], [400, 300, 50, 50]).tolist(), 0, 0]
+
+    def observe(self) -> Any:
+        parcel, position, velocity = np.float32(self.state[1:]).reshape(3, 2)
+        return {"laden": int(self.state[0]), "parcel": parcel, "position": position, "velocity": velocity}
+
+    def move(self, action: list[float]) -> tuple[float, bool]:
+        laden, parcel_x, parcel_y, x, y, vx, vy = self.state
+        vx, vy = (0.7 * speed + 6 * math.tanh(push / 40) for speed, push in zip((vx, vy), action, strict=True))
+        x, y = x + vx, y + vy
+        found, home = not laden and math.hypot(x - parcel_x, y - parcel_y) < 35, bool(laden) and math.hypot(x, y) < 35
+        self.state = [laden or found, parcel_x, parcel_y, x, y, vx, vy]
+        return -0.1 + 10 * found + 20 * home, home
+
+
+HORIZONS = {Docking: 200, Thermostat: 100, GoalAndPit: 100, Pursuit: 100, Reactor: 150, Ferry: 150, Courier: 150}
+for task, horizon in HORIZONS.items():
     gym.register(f"{task.__name__}-v0", task, max_episode_steps=horizon)

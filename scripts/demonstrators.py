@@ -1,8 +1,8 @@
-"""Scripted demonstrators whose skill is a dial, for twelve tasks that rlx has no tuned settings for."""
+"""Scripted demonstrators whose skill is a dial, for tasks that rlx has no tuned settings for."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +38,8 @@ class Scripted:
                 if isinstance(space := env.action_space, gym.spaces.Box):
                     action = np.clip(action, space.low, space.high).astype(np.float32)
                 next_obs, reward, terminated, truncated, _ = env.step(action)
-                steps.append((obs, action, next_obs, reward, terminated, truncated and not terminated))
+                seen = [gym.spaces.flatten(env.observation_space, each) for each in (obs, next_obs)]
+                steps.append((seen[0], action, seen[1], reward, terminated, truncated and not terminated))
                 obs, over, left = next_obs, terminated or truncated, left - 1
             names = ("observations", "actions", "next_observations", "rewards", "terminals", "timeouts")
             episodes.append(dict(zip(names, map(np.array, zip(*steps, strict=True)), strict=True)))
@@ -99,6 +100,10 @@ def balance_two_poles(obs: np.ndarray) -> list[float]:
     return [-np.dot(GAINS, [obs[0], *np.arctan2(obs[1:3], obs[3:5]), *obs[5:8]])]
 
 
+def deliver(obs: dict[str, Any]) -> np.ndarray:
+    return np.clip(0.6 * (obs["parcel"] * (1 - obs["laden"]) - obs["position"]) - obs["velocity"], -60, 60)
+
+
 TASKS = {
     "docking": Scripted("control_tasks:Docking-v0", dock, lambda obs: -4e3 * obs[2:], (0.2, 0.7)),
     "thermostat": Scripted("control_tasks:Thermostat-v0", heat, lambda obs: 0, (0.05, 0.55)),
@@ -121,3 +126,13 @@ TASKS = {
     "acrobot": Scripted("Acrobot-v1", lambda obs: 2 * int(obs[5] > 0), lambda obs: 1, (0.2, 0.6), True),
     "double_pendulum": Scripted("InvertedDoublePendulum-v5", balance_two_poles, lambda obs: [0], (0.8, 0.97), True),
 }
+IMITATED = {
+    **{name: TASKS[name] for name in ("docking", "thermostat", "goal_and_pit", "pursuit", "mountain_car")},
+    "double_pendulum": replace(TASKS["double_pendulum"], set_aside=False),
+    **{name: replace(TASKS[name], set_aside=True) for name in ("reactor", "ferry", "reacher")},
+    "courier": Scripted("control_tasks:Courier-v0", deliver, lambda obs: [0, 0], (0.3, 0.8), True),
+    "hill_climb": Scripted(
+        "MountainCarContinuous-v0", lambda obs: [0.5 * np.tanh(300 * obs[1] + 0.5)], lambda obs: [0], (0.5, 0.9), True
+    ),
+}
+"""For GAIL and AIRL, with LunarLander as a twelfth, which is set aside too."""

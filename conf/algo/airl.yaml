@@ -1,5 +1,5 @@
 # @package _global_
-steps: 1000000
+steps: null # until the imitation gap stops falling, and at most rl.decay_steps
 algo:
   name: airl
   reward: g # g, as in the authors' code; f; or logit: f - temperature * log pi, the paper's
@@ -8,10 +8,11 @@ algo:
   sparsity: 0.05 # the cost of each observed value that a state-only g depends on
   network: null # a plug-in that reads the observation before the hidden layers
   hidden: [128]
-  updates: 4 # of the discriminator, per rollout
+  clone_steps: 2000 # updates that clone the demonstrated actions first; 0 starts at random, and never clones
+  clone_updates: 10 # and so many more for each 2,048 steps
+  updates: null # of the discriminator, per rollout: one for each 400 steps
   batch: 128 # from each side
   lr: 3.0e-3
   gradient_penalty: 1.0
   final_share: 0.2 # the learning rate and the penalty fall linearly to this share of their values
-  decay_steps: 320000 # over these steps
-  final_smoothing: 0.3 # lower makes rare falls costlier, in the second half of rl.decay_steps
+  decay_steps: null # over these steps: rl.decay_steps, and at most 320,000

@@ -9,7 +9,7 @@ batch: 256
 lr: 1.5e-3
 final_lr: 3.0e-4
 decay_steps: 100000 # the learning rate falls linearly over these steps, then stays
-gamma: 0.97
+gamma: null # from the task and the demonstrations
 tau: 0.02
 entropy: 0.05 # the weight at the start; SAC then tunes it
 hidden: [128, 128]

@@ -101,6 +101,8 @@ def implied_overrides(overrides: Sequence[str], config_dir: Path | None) -> list
     for group in (group for group in CHOSEN if group in saved and not value_of(overrides, group)):
         choices = (each for each in (saved[group], saved.get(f"{group}.name")) if each)
         implied += [f"{group}={each}" for each in choices if each in options_of(group, config_dir, each)][:1]
+    if value_of(overrides, "demos") and value_of(overrides, "algo") and not (saved or value_of(overrides, "env")):
+        implied += [] if value_of(overrides, "features") else ["env=recorded"]
     return implied
 
 

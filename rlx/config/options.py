@@ -15,7 +15,7 @@ class Wandb(Settings):
 
 class Options(Sources):
     seed: int = within(0, 2**32 - 1)
-    steps: int = within(0, 10**12)
+    steps: int | None = within(0, 10**12)
     threads: int | None = within(1, 1024)
     device: str
     run: str | None

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import Any, dataclass_transform
 
 from omegaconf import OmegaConf
@@ -35,6 +35,11 @@ def within(low: float, high: float = math.inf, *, strict: bool = False, **option
     return setting(range=(low, high, strict), **options)
 
 
+def derived(spec: Any, stand_in: Any) -> Any:
+    """A setting that may be null in a config, for a rule to fill in before it is read."""
+    return setting(**spec.metadata, stand_in=stand_in)
+
+
 def positive(**options: Any) -> Any:
     return within(0, strict=True, **options)
 
@@ -56,8 +61,13 @@ def checked(schema: Any, values: Mapping[str, Any], prefix: str) -> Any:
             raise unknown("key", prefix + key, [prefix + name for name in names])
     # People write 1e6 for a million steps.
     given: dict[Any, Any] = {k: int(v) if isinstance(v, float) and v.is_integer() else v for k, v in values.items()}
+    unset = {
+        spec.name: spec.metadata["stand_in"]
+        for spec in fields(schema)
+        if "stand_in" in spec.metadata and given.get(spec.name) is None
+    }
     try:
-        typed = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), given))
+        typed = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), given | unset))
     except (OmegaConfBaseException, TypeError, ValueError) as error:
         key = getattr(error, "full_key", None) or "*"
         raise InputError(f"{prefix}{key} has a wrong value: {str(error).splitlines()[0]}.") from error
@@ -66,7 +76,7 @@ def checked(schema: Any, values: Mapping[str, Any], prefix: str) -> Any:
             _check_value(prefix + spec.name, value, spec.metadata)
     if isinstance(typed, Settings):
         typed.check()
-    return typed
+    return replace(typed, **dict.fromkeys(unset))
 
 
 def _check_value(key: str, value: Any, allowed: Mapping[str, Any]) -> None:

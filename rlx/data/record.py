@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from rlx.core.episodes import Demonstrations, Episodes, offsets_of
 from rlx.core.protocols import Policy
 from rlx.core.seeding import derive_seed
 from rlx.data.replays import Replay
-from rlx.envs.rollouts import roll_out
+from rlx.envs.rollouts import RandomPolicy, roll_out
 from rlx.envs.task import Outcome, Task
 
 
@@ -72,3 +72,13 @@ def record_replays(policies: Sequence[Policy], task: Task, episodes: int, seed: 
         roll_out(policy, task, episodes, recording_seed(seed, index), watchers=[recorder])
         replays += recorder.replays(task.name, recording_seed(seed, index))
     return replays
+
+
+def record_at_random(task: Task) -> Episodes:
+    """A few short episodes of random actions, or more if they end soon."""
+    images, recorder = len(task.observation_space.shape or ()) == 3, Recorder()
+    episodes, steps = (4, 500) if images else (8, 1000)
+    task = replace(task, horizon=min(task.horizon, steps), parallel_episodes=min(task.parallel_episodes, episodes))
+    policy = RandomPolicy(task.action_space)
+    roll_out(policy, task, 8 * episodes, derive_seed(0, "strays"), watchers=[recorder], step_budget=4 * steps)
+    return recorded([recorder], task).episodes

@@ -18,6 +18,10 @@ class Env(Settings):
     """Whether it is a tabular MDP, whose features are known."""
 
 
+class RecordedEnv(Env):
+    """Its task comes from a run's demonstrations."""
+
+
 class WrappedEnv(Env):
     id: str | None = None
     kwargs: dict[str, Any] = setting({})
@@ -76,6 +80,7 @@ KINDS: dict[str, tuple[type[Env], str]] = {
     "gym": (GymEnv, "rlx.envs.gym:gym_task"),
     "mujoco": (WrappedEnv, "rlx.envs.mujoco:mujoco_task"),
     "random_mdp": (RandomMdp, "rlx.envs.worlds:random_task"),
+    "recorded": (RecordedEnv, "rlx.envs.recorded:no_simulator"),
     "tabular": (FileMdp, "rlx.envs.worlds:file_task"),
     "transfer": (TransferEnv, "rlx.envs.transfer:transfer_task"),
 }

@@ -88,6 +88,8 @@ class Task:
     reward_plot: str | None = None
     """The module of `rlx.report` that can draw a reward of this task."""
 
+    simulated = True
+    """False where there are only recordings."""
     samples_actions = False
     """Whether policies are judged on drawn actions, since the most likely ones can loop for ever."""
     can_stall = False

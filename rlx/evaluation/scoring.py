@@ -1,45 +1,54 @@
-"""The true returns that `rlx train` reports. They are measured beside training, and never steer it."""
+"""What `rlx train` measures of a policy: the imitation gap, and true returns, which never steer training."""
 
 from dataclasses import replace
 from typing import Any
 
-from rlx.core.episodes import Demonstrations
+from rlx.core.episodes import Demonstrations, Episodes
 from rlx.core.protocols import Metrics, Policy
 from rlx.core.seeding import derive_seed
 from rlx.data.feature_sums import ReturnWatcher
 from rlx.envs.rollouts import RandomPolicy, Scores, roll_out
 from rlx.envs.task import Task
 from rlx.evaluation.exact import measurer_for
-from rlx.methods.base.rewards import SavedReward
+from rlx.evaluation.gap import GAP, Gap, GapWatcher
 from rlx.methods.base.setup import Setup
 
 CURVE_EPISODES, FINAL_EPISODES = 5, 20
+GAP_STEPS, MOST_GAP_EPISODES = 3000, 50
 CURVE_GAME_STEPS = 4500
 """Five minutes of an Atari game. A stalled one would otherwise cost more than the training between two points."""
 
 
 class Scorer:
-    def __init__(self, task: Task, reward: SavedReward | None, seed: int) -> None:
-        self.task, self.reward, self.seed = task, reward, seed
+    def __init__(self, setup: Setup, imitated: Episodes | None) -> None:
+        self.task, self.reward, self.seed = setup.task, setup.reward, setup.seed
+        self.gap = Gap(self.task, imitated, setup.random_episodes) if imitated and setup.random_episodes else None
+        # Short episodes are cheap, and vary more.
+        self.gap_episodes = min(int(GAP_STEPS / imitated.lengths.mean()), MOST_GAP_EPISODES) if imitated else 0
 
     def _roll_out(self, policy: Policy, task: Task, episodes: int, seed: int) -> tuple[Scores, Metrics]:
-        """The scores, and the mean learned return if there is a reward."""
-        watchers = [ReturnWatcher(self.reward.function(task))] if self.reward else []
-        return roll_out(policy, task, episodes, seed, watchers=watchers), watchers[0].measured() if watchers else {}
+        """The scores, with the mean learned return and the gap, where there are those."""
+        watchers: list[Any] = [ReturnWatcher(self.reward.function(task))] if self.reward else []
+        watchers += [GapWatcher(self.gap)] if self.gap else []
+        scores = roll_out(policy, task, episodes, seed, watchers=watchers)
+        return scores, {name: value for each in watchers for name, value in each.measured().items()}
 
     def curve_point(self, policy: Policy, step: int) -> Metrics:
         task = (
             replace(self.task, horizon=min(self.task.horizon, CURVE_GAME_STEPS)) if self.task.can_stall else self.task
         )
-        scores, learned = self._roll_out(policy, task, CURVE_EPISODES, derive_seed(self.seed, "curve", step))
-        point = {"return": scores.returns.mean(), "length": scores.lengths.mean()} | learned
-        return {f"eval_{name}": value for name, value in point.items()}
+        # Gaps are compared with each other, so they share their starts.
+        seed = derive_seed(self.seed, "curve", 0 if self.gap else step)
+        scores, measured = self._roll_out(policy, task, max(CURVE_EPISODES, self.gap_episodes), seed)
+        point = {"return": scores.returns.mean(), "length": scores.lengths.mean()} | measured
+        return {name if name == GAP else f"eval_{name}": value for name, value in point.items()}
 
     def final(self, policy: Policy, demonstrations: Demonstrations | None, same_env: bool) -> dict[str, Any]:
         """The score is 0 for random actions and 1 for the demonstrations: these, or a reward's in the `same_env`."""
+        episodes = max(FINAL_EPISODES, 2 * self.gap_episodes)
+        scores, learned = self._roll_out(policy, self.task, episodes, derive_seed(self.seed, "final"))
         if not self.task.rewarded:
-            return {}
-        scores, learned = self._roll_out(policy, self.task, FINAL_EPISODES, derive_seed(self.seed, "final"))
+            return learned
         returned = scores.returns.mean()
         result = {
             "return_mean": returned,

@@ -28,7 +28,7 @@ def compare_with_truth(measurer: Measurer, run: Path, measured: list[Measured]) 
     pairs = [(reward.learned_return(each), each.return_mean) for each in measured]
     comparison: dict[str, Any] = {}
     seen = []
-    if not task.can_stall and not task.mdp:
+    if task.simulated and not task.can_stall and not task.mdp:
         probes = [load_policy(path, task, measurer.compute) for path in spread_snapshots(run, PROBES)]
         if probes or task.true_reward:
             policies = [*probes, RandomPolicy(task.action_space)]

@@ -21,10 +21,10 @@ if TYPE_CHECKING:
     from torch import Tensor
 
     from rlx.envs.task import Task
+    from rlx.methods.adversarial.absorbing import AbsorbingState
     from rlx.nets.discriminator import Batch
 
 FIRST_KEPT = 1024
-MOST_AVERAGED, MOST_AVERAGED_ON_PIXELS = 64, 6
 
 
 class AirlSettings(AdversarialSettings):
@@ -47,7 +47,7 @@ class Airl(Adversarial):
     def build(self, task: Task, gamma: float) -> None:
         super().build(task, gamma)
         self.g, self.h = self.discriminator.add("g"), self.discriminator.add("h", actions=False)
-        self.gamma, self.past = gamma, self.discriminator.add_history("past")
+        self.gamma = gamma
 
     def f(self, batch: Batch) -> Tensor:
         h, next_h = self.h(batch.both_ends(0)).chunk(2)
@@ -56,10 +56,10 @@ class Airl(Adversarial):
     def logit(self, batch: Batch, log_pi: Tensor) -> Tensor:
         return self.f(batch) - self.temperature * log_pi
 
-    def policy_reward(self, batch: Batch, log_pi: Tensor, offset: float) -> Tensor:
+    def policy_logit(self, batch: Batch, log_pi: Tensor) -> Tensor:
         if self.settings.reward == "g":
-            return self.g(batch.obs, batch.actions) + offset
-        return (self.f(batch) if self.settings.reward == "f" else self.logit(batch, log_pi)) + offset
+            return self.g(batch.obs, batch.actions)
+        return self.f(batch) if self.settings.reward == "f" else self.logit(batch, log_pi)
 
     def penalty(self, batch: Batch) -> Tensor | float:
         sparse = self.settings.sparsity and self.settings.state_only and self.discriminator.inputs.is_vector
@@ -68,13 +68,12 @@ class Airl(Adversarial):
     def idle_keys(self, env: Env | None, sources: Sources) -> list[str]:
         return [] if self.settings.state_only else ["algo.sparsity"]
 
-    def end_round(self, step: int, offset: float) -> None:
-        """Keep copies of g, from steps that grow as the squares do."""
-        if step >= FIRST_KEPT * (1 + len(self.past)) ** 2:
-            self.past.keep(self.g, offset)
+    def end_round(self, step: int, absorbing: AbsorbingState) -> None:
+        if step >= FIRST_KEPT * (1 + len(self.discriminator.past)) ** 2:
+            absorbing.keep(self.discriminator, self.g)
 
     def restore(self, state: State) -> None:
-        self.past.resize(self.g, len({name.split(".")[1] for name in state if name.startswith("past.")}))
+        self.discriminator.make_room(self.g, state)
         super().restore(state)
 
     def learned_reward(self, steps: Transitions) -> np.ndarray:
@@ -82,9 +81,7 @@ class Airl(Adversarial):
 
         The last g only tells a skilled policy from the demonstrator, and is flat or wrong where a new policy starts.
         """
-        most = MOST_AVERAGED_ON_PIXELS if self.discriminator.inputs.pixels else MOST_AVERAGED
-        members = list(self.past)[:: -(-len(self.past) // most) or 1] or [self.g]
-        return self.discriminator.mean_of(members, steps.obs, steps.actions)
+        return self.discriminator.mean_reward(self.g, steps, self.gamma)
 
     def save(self, setup: Setup, learner: Any) -> dict[str, Any]:
         demonstrated = reward_sums(self.learned_reward, setup.demonstrations.episodes).mean()
@@ -92,8 +89,9 @@ class Airl(Adversarial):
 
     def reward(self, run: Run, estimate: str = "mean", posterior: Path | None = None) -> SavedReward:
         """A g that reads the action is entangled with the dynamics, and only a state-only one carries over."""
-        self.build(run.task, run.settings["rl.gamma"])
+        self.build(run.task, run.settings["rl.gamma"] or run.derived["gamma"])
         self.restore(run.state(DISCRIMINATOR))
         self.discriminator.to(run.compute.start(run.task))
         state_only = self.settings.state_only
-        return SavedReward(run, run.file(DISCRIMINATOR), self.learned_reward, not state_only, transfers=state_only)
+        file, endings = run.file(DISCRIMINATOR), bool(self.discriminator.past_endings)
+        return SavedReward(run, file, self.learned_reward, not state_only, endings, transfers=state_only)

@@ -21,8 +21,12 @@ class Bc(PolicyMethod):
         self.rows = self.usable_rows(setup)
 
     def learner(self, setup: Setup) -> Learner:
+        from gymnasium.spaces import Box
+
         from rlx.rl.cloning import CloningLearner
 
         episodes = setup.demonstrations.episodes
         actor = new_actor(setup, self.settings, episodes, self.rows)
+        if not setup.task.simulated and not actor.choices:  # whose bounds only the demonstrations can suggest
+            actor.action_space = Box(*(setup.recorded_spaces[side].astype("float32") for side in ("low", "high")))
         return CloningLearner(actor, episodes, self.rows, self.settings, setup.seed)

@@ -37,6 +37,7 @@ class DrexSettings(RankingSettings):
 @register("method")
 class Drex(Trex):
     Settings = DrexSettings
+    acts = True
     skill: Skill = "novice"
 
     def keys(self, env: Env | None, sources: Sources) -> list[str]:

@@ -45,12 +45,6 @@ class Gail(Adversarial):
         name = self.settings.reward
         return logit if name == "logit" else softplus(logit) if name == "softplus" else logsigmoid(logit)
 
-    def policy_reward(self, batch: Batch, log_pi: Tensor, offset: float) -> Tensor:
-        return self.reward_of(self.logit(batch, log_pi) + offset)
-
-    def absorbing_reward(self, logit: float) -> float:
-        return self.reward_of(next(self.net.parameters()).new_tensor(logit)).item()
-
     def reward(self, run: Run, estimate: str = "mean", posterior: Path | None = None) -> SavedReward:
         why = "GAIL's discriminator only tells its own policy from the demonstrator"
         raise InputError(f"{run.path} holds no reward: {why}. Try algo=airl.")

@@ -15,6 +15,8 @@ from rlx.methods.base.method import MethodSettings
 from rlx.methods.base.policy import PolicyMethod, check_optimizer, new_actor, new_optimizer
 from rlx.methods.base.rewards import SavedReward
 from rlx.methods.base.setup import Setup
+from rlx.rl.rules import optimizer_rules
+from rlx.rl.settings import Sac
 from rlx.store.folders import StageFolder
 
 if TYPE_CHECKING:
@@ -31,7 +33,7 @@ class RlSettings(MethodSettings):
 @register("method")
 class Rl(PolicyMethod):
     Settings = RlSettings
-    reads_endings = False
+    acts, reads_endings = True, False
 
     def keys(self, env: Env | None, sources: Sources) -> list[str]:
         if sources.reward:
@@ -51,9 +53,13 @@ class Rl(PolicyMethod):
         replayed = setup.task.keeps_replays and not setup.sources.demos  # too slow to load for that alone
         return None if setup.reward or replayed or not setup.demonstrations_file else setup.demonstrations
 
+    def imitates(self, setup: Setup) -> None:
+        return None
+
     def check_inputs(self, setup: Setup) -> None:
         check_optimizer(setup)
         self.yardstick(setup)
+        setup.derive(optimizer_rules(setup.rl, setup.task, None))
         if not (reward := setup.reward):
             if not setup.task.rewarded:
                 raise InputError("this MDP has no true_weights, so algo=rl has no reward to optimise.")
@@ -61,11 +67,14 @@ class Rl(PolicyMethod):
         reward.check_fits(setup.task)
         own, other = (asdict(env) | {"horizon": None, "terminates": None} for env in (reward.run.env, setup.env) if env)
         edited = reward.run.inputs.get("env", setup.task.source) != setup.task.source
-        if (edited or own != other) and not (reward.transfers or self.settings.any_dynamics):
+        if (edited or own != other) and reward.run.task.simulated and not (reward.transfers or self.settings.any_dynamics):
             raise InputError(
                 f"{reward.run.path} has a reward that reads actions, which does not carry over to other dynamics. "
                 "Train it with algo.state_only=true, or add algo.any_dynamics=true here to try it anyway."
             )
+
+    def most_steps(self, setup: Setup) -> int:
+        return 100_000 if isinstance(setup.rl, Sac) else 1_000_000
 
     def _draws(self, setup: Setup) -> tuple[FeatureMap, Risk] | None:
         cautious = setup.reward if setup.sources.reward_estimate == "cvar" else None
@@ -94,7 +103,7 @@ class Rl(PolicyMethod):
         )
 
     def learner(self, setup: Setup) -> Learner:
-        from rlx.rl.cloning import warm_start
+        from rlx.rl.cloning import cloner
         from rlx.rl.reinforcement import ReinforcementLearner
 
         saved, settings = setup.reward, self.settings
@@ -103,5 +112,5 @@ class Rl(PolicyMethod):
         actor = new_actor(setup, setup.rl, examples)
         optimizer = new_optimizer(setup, actor, by_life=True)
         if examples and not StageFolder(setup.folder).checkpoint.exists():
-            warm_start(actor, examples, settings.clone_steps, setup.seed)
+            cloner(actor, examples, examples.rows(), setup.seed).converge(settings.clone_steps)
         return ReinforcementLearner(optimizer, setup.seed, not (setup.start or examples), reward, settings.novelty)

@@ -109,7 +109,6 @@ class Actor(nn.Module):
         if isinstance(action_space, spaces.Box):
             self.log_std = nn.Parameter(torch.full(action_space.shape, float(log_std)))
             centre, radius = networks.centre_and_radius(action_space)
-            self.box = centre, radius, action_space.low, action_space.high
             self.register_buffer("centre", torch.tensor(centre))
             self.register_buffer("radius", torch.tensor(radius))
         outputs = sum(self.choices) or len(self.log_std)
@@ -176,6 +175,11 @@ class Actor(nn.Module):
             self.noise = None
         elif self.noise is None:
             self.noise = nn.Linear(last.shape[1], len(last)).to(last.device)
+
+    def fit_actions(self, actions: np.ndarray) -> None:
+        """Count raw actions, and so the noise, in the range that these use."""
+        if isinstance(self.action_space, spaces.Box):
+            self.centre, self.radius = map(self.centre.new_tensor, networks.used_range(self.action_space, actions))
 
     def make_trainable(self, log_std: float) -> None:
         """Explore with constant noise, and drop the clippings that an exported zip could not keep."""
@@ -247,8 +251,9 @@ class Actor(nn.Module):
     def to_actions(self, raw: np.ndarray) -> np.ndarray:
         if self.choices:
             return raw
-        centre, radius, low, high = self.box
-        return (centre + radius * (np.tanh(raw) if self.design.squash else raw)).clip(low, high)
+        box: Any = self.action_space
+        unit = np.tanh(raw) if self.design.squash else raw
+        return (self.centre.numpy(force=True) + self.radius.numpy(force=True) * unit).clip(box.low, box.high)
 
     def act(self, obs: np.ndarray, rng: np.random.Generator, sample: bool) -> np.ndarray:
         return self.to_actions(self.raw_actions(obs, rng, sample))

@@ -8,13 +8,15 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from rlx.core.episodes import Transitions
+from rlx.core.episodes import Episodes, Transitions
 from rlx.core.protocols import State
 from rlx.envs.task import Task
 from rlx.nets import networks
 from rlx.nets.parts import plugin_trunk, sparsity_loss
 
 SMALL_CNN = ((16, 8, 4), (32, 4, 2))
+NO_LIMIT = 1e9
+MOST_AVERAGED, MOST_AVERAGED_ON_PIXELS = 64, 6
 
 
 class Batch(NamedTuple):
@@ -64,18 +66,26 @@ class History(nn.ModuleList):
     """Copies of a network from along its training."""
 
     @torch.no_grad()
-    def keep(self, network: ScalarNet, offset: float) -> None:
+    def keep(self, network: ScalarNet, offset: float, gain: float = 1) -> None:
         self.append(deepcopy(network).requires_grad_(False))
-        self[-1].get_parameter(f"head.{len(network.head) - 1}.bias")[0] += offset
+        weight, bias = self[-1].get_submodule(f"head.{len(network.head) - 1}").parameters()
+        weight.mul_(gain)
+        bias.mul_(gain)[0] += offset
 
     def resize(self, network: ScalarNet, count: int) -> None:
         """Make room for saved copies."""
         del self[:]
         self.extend(deepcopy(network).requires_grad_(False) for _ in range(count))
 
+    def mean(self, most: int, *inputs: Tensor) -> Tensor:
+        return torch.stack([each.forward(*inputs) for each in list(self)[:: -(-len(self) // most)]]).mean(dim=0)
+
 
 class Discriminator(nn.Module):
     """The networks that an adversarial method trains, and the encoding of their inputs."""
+
+    limits: Tensor
+    """Of the reward that is kept: the worst ending's, and the best one's."""
 
     def __init__(self, task: Task, state_only: bool, hidden: Sequence[int], network: str | None) -> None:
         super().__init__()
@@ -83,6 +93,19 @@ class Discriminator(nn.Module):
         self.action_inputs = networks.action_inputs(task.action_space)
         self.action_size = 0 if state_only else self.action_inputs.shape[0]
         self.hidden, self.network, self.reads_next_obs = hidden, network, True
+        self.action_space = task.action_space
+        self.ending = self.add("ending", actions=False)
+        self.past, self.past_endings = History(), History()
+        self.register_buffer("limits", torch.tensor([-NO_LIMIT, NO_LIMIT]))
+
+    @property
+    def device(self) -> torch.device:
+        return networks.device_of(self)
+
+    def fit(self, episodes: Episodes, rows: np.ndarray, random: Episodes | None) -> None:
+        self.inputs.fit(episodes, rows, random)
+        if self.action_inputs.is_vector and episodes.actions is not None:
+            self.action_inputs.standardize(*networks.used_range(self.action_space, episodes.actions[rows]))
 
     def add(self, name: str, actions: bool = True, observations: int = 1) -> ScalarNet:
         """A new network, which reads so many observations side by side."""
@@ -91,25 +114,38 @@ class Discriminator(nn.Module):
         self.add_module(name, net)
         return net
 
-    def add_history(self, name: str) -> History:
-        self.add_module(name, history := History())
-        return history
+    def make_room(self, network: ScalarNet, state: State) -> None:
+        for name, each in (("past", network), ("past_endings", self.ending)):
+            getattr(self, name).resize(each, len({key.split(".")[1] for key in state if key.startswith(f"{name}.")}))
+
+    def encode_obs(self, obs: np.ndarray) -> Tensor:
+        return self.inputs(self._tensor(obs))
 
     def encode_step(self, obs: np.ndarray, actions: np.ndarray) -> tuple[Tensor, Tensor]:
         encoded_actions = self.action_inputs(self._tensor(actions)) if self.action_size else torch.zeros(0)
-        return self.inputs(self._tensor(obs)), encoded_actions
+        return self.encode_obs(obs), encoded_actions
 
     def encode(self, steps: Transitions) -> Batch:
-        next_obs = self.inputs(self._tensor(steps.next_obs)) if self.reads_next_obs else torch.zeros(0)
+        next_obs = self.encode_obs(steps.next_obs) if self.reads_next_obs else torch.zeros(0)
         return Batch(*self.encode_step(steps.obs, steps.actions), next_obs, self._tensor(steps.terminated))
 
     @torch.inference_mode()
-    def mean_of(self, members: Sequence[nn.Module], obs: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        inputs = self.encode_step(obs, actions)
-        return torch.stack([member.forward(*inputs) for member in members]).mean(dim=0).cpu().numpy()
+    def mean_reward(self, network: ScalarNet, steps: Transitions, gamma: float) -> np.ndarray:
+        """The mean of the network's past copies. A terminating step also gets all that its ending is worth."""
+        most = MOST_AVERAGED_ON_PIXELS if self.inputs.pixels else MOST_AVERAGED
+        inputs = self.encode_step(steps.obs, steps.actions)
+        worst, best = self.limits.tolist()
+        rewards = (self.past.mean(most, *inputs) if self.past else network(*inputs)).clamp(worst, best)
+        if not self.past_endings:
+            return (rewards - (worst if worst > -NO_LIMIT else 0)).numpy(force=True)
+        if (ended := steps.terminated).any():
+            later = self.past_endings.mean(most, self.encode_obs(steps.next_obs[ended])).clamp(worst, best)
+            rewards[ended] += gamma / (1 - gamma) * (later - best)
+        return (rewards - best).numpy(force=True)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
-        return networks.to_tensor(array, networks.device_of(self))
+        return networks.to_tensor(array, self.device)
 
     def restore(self, state: State) -> None:
-        networks.load_weights(self, state)
+        newer = self.ending.state_dict(prefix="ending.") | {"limits": self.limits}  # than format 1
+        networks.load_weights(self, newer | state)

@@ -16,8 +16,9 @@ ACTIVATIONS = (
     *("Sigmoid", "Softplus", "Softsign", "Hardtanh", "Hardswish", "Identity"),
 )
 
-SPREAD_FLOOR = 0.05
-"""Added to each input's SD, so that one that the data hold still does not blow up when a policy moves it."""
+STRAY_SHARE, RANGE_SHARE = 0.1, 0.03
+"""An input's spread is at least these shares of how far random actions take it, and of its range. Otherwise one that
+the data hold nearly still would blow up when a policy moves it."""
 
 STATISTICS_BYTES = 2**26
 
@@ -58,6 +59,21 @@ def centre_and_radius(box: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
     return ((high + low) / 2).astype(np.float32), ((high - low) / 2).astype(np.float32)
 
 
+def used_range(box: spaces.Box, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The centre and radius of the part of a box that these actions use."""
+    centre, radius = centre_and_radius(box)
+    bounded = (box.low > -1e6) & (box.high < 1e6) & (box.low < box.high)
+    mean, used = actions.mean(axis=0, dtype=np.float64), 2 * actions.std(axis=0, dtype=np.float64)
+    own = np.where(bounded, used.clip(RANGE_SHARE * radius, radius), np.where(used > 0, used, radius))
+    room = np.where(bounded, radius - own, np.inf)
+    return mean.clip(centre - room, centre + room).astype(np.float32), own.astype(np.float32)
+
+
+def safe_spread(spread: np.ndarray, extent: np.ndarray) -> np.ndarray:
+    """What to divide inputs by, given their SDs and their ranges. It is 1 for one that never moves."""
+    return np.where(extent > 0, np.maximum(spread, RANGE_SHARE * extent), 1)
+
+
 class Inputs(nn.Module):
     """Turns observations or actions into floats: standardised vectors, one-hot choices, or masked pixels in [0, 1]."""
 
@@ -86,12 +102,14 @@ class Inputs(nn.Module):
         self.mean.copy_(to_tensor(mean))
         self.scale.copy_(to_tensor(1 / spread))
 
-    def fit(self, episodes: Episodes, rows: np.ndarray) -> None:
+    def fit(self, episodes: Episodes, rows: np.ndarray, random: Episodes | None = None) -> None:
         """Standardise vectors by the observations at `rows`, or by a random sample if they are very many."""
         if self.is_vector:
             most = STATISTICS_BYTES // (4 * self.shape[0])
             obs = episodes.observations[np.random.default_rng(0).choice(rows, most) if len(rows) > most else rows]
-            self.standardize(obs.mean(axis=0, dtype=np.float64), obs.std(axis=0, dtype=np.float64) + SPREAD_FLOOR)
+            mean, spread = obs.mean(axis=0, dtype=np.float64), obs.std(axis=0, dtype=np.float64)
+            strayed = np.sqrt(np.mean((random.observations[:] - mean) ** 2, axis=0)) if random else 0 * mean
+            self.standardize(mean, safe_spread(spread + STRAY_SHARE * strayed, np.ptp(obs, axis=0) + strayed))
 
     def forward(self, values: Tensor) -> Tensor:
         if self.is_vector:

@@ -47,6 +47,8 @@ def train(result: Result) -> list[str]:
     if "normalized_score" in result:
         ends = f"random {number(result['random_return'])} is 0, demonstrations {number(result['demo_return'])} are 1"
         lines.append(f"Normalised score  {result['normalized_score']:.2f} ({ends})")
+    if "imitation_gap" in result:
+        lines.append(f"Imitation gap     {result['imitation_gap']:.2f} (the demonstrator is 0, random actions are 1)")
     if "features" in result and result["features"] > 1:
         lines.append(f"Features          {result['features']} for each of {result['demonstrations']:,} demonstrations")
     if result.get("ranking"):
@@ -60,6 +62,8 @@ def train(result: Result) -> list[str]:
             lines.append(f"                  The features know no more about this ranking than {yardstick}.")
     if result.get("steps"):
         lines.append(f"Trained           {result['steps']:,} steps in {result['seconds']:.0f} s")
+    if "stopped" in result:
+        lines.append(f"Stopped           since {result['stopped']}; the policy is from step {result['kept_step']:,}")
     return [*lines, f"Run folder        {result['run']}", *([result["note"]] if "note" in result else [])]
 
 

@@ -1,5 +1,7 @@
 """Fitting a policy to demonstrated actions, by maximum likelihood."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from rlx.core.episodes import Episodes
@@ -20,21 +22,29 @@ QUICK_CLONING = Cloning(
 class CloningLearner:
     """Its steps are gradient updates; it never touches the environment."""
 
-    def __init__(self, actor: Actor, episodes: Episodes, rows: np.ndarray, settings: Cloning, seed: int) -> None:
+    def __init__(
+        self, actor: Actor, episodes: Episodes, rows: np.ndarray, settings: Cloning, seed: int, fit_noise: bool = True
+    ) -> None:
         self.actor, self.episodes, self.rows, self.settings, self.seed = actor, episodes, rows, settings, seed
-        self.adam = Adam(actor.parameters(), settings.lr, settings.weight_decay)
+        trained = (each for name, each in actor.named_parameters() if fit_noise or name != "log_std")
+        self.adam = Adam(trained, settings.lr, settings.weight_decay)
         self.step = 0
 
-    def advance(self) -> Metrics:
+    def advance(self, updates: int = UPDATES_PER_ROUND, lr: float | None = None) -> Metrics:
         assert self.episodes.actions is not None
         rng, device = stream(self.seed, "round", self.step), device_of(self.actor)
-        for _ in range(UPDATES_PER_ROUND):
-            rows = rng.choice(self.rows, self.settings.batch)
+        self.adam.param_groups[0]["lr"] = self.settings.lr if lr is None else lr
+        for rows in rng.choice(self.rows, (updates, self.settings.batch)):
             obs = to_tensor(self.episodes.observations[rows], device)
             loss = -self.actor.log_prob(obs, to_tensor(self.episodes.actions[rows], device)).mean()
             self.adam.minimize(loss)
-        self.step += UPDATES_PER_ROUND
+        self.step += updates
         return {"bc/loss": loss.item()}
+
+    def converge(self, updates: int) -> None:
+        """So many updates in one go, at a learning rate that falls to nothing."""
+        for done in range(0, updates, UPDATES_PER_ROUND):
+            self.advance(min(UPDATES_PER_ROUND, updates - done), 2 * self.settings.lr * (1 - done / updates))
 
     def state(self) -> State:
         return {"step": self.step, "weights": self.actor.state_dict(), "adam": self.adam.state()}
@@ -45,11 +55,7 @@ class CloningLearner:
         self.adam.restore(state["adam"])
 
 
-def warm_start(actor: Actor, episodes: Episodes, updates: int, seed: int) -> None:
-    """Clone the actions, and keep the noise that the actor is to explore with."""
-    noise = None if actor.choices else actor.log_std.detach().clone()
-    learner = CloningLearner(actor, episodes, episodes.rows(), QUICK_CLONING, seed)
-    while learner.step < updates:
-        learner.advance()
-    if noise is not None:
-        actor.log_std.detach().copy_(noise)
+def cloner(actor: Actor, episodes: Episodes, rows: np.ndarray, seed: int) -> CloningLearner:
+    """For a policy that goes on to explore, and so keeps its noise."""
+    settings = replace(QUICK_CLONING, batch=32, lr=3e-4) if actor.inputs.pixels else QUICK_CLONING
+    return CloningLearner(actor, episodes, rows, settings, seed, fit_noise=False)

@@ -16,6 +16,7 @@ from rlx.nets.actor import Actor
 from rlx.nets.networks import load_weights, to_tensor
 from rlx.rl.settings import Optimizer
 
+LAPSE_SD = 0.8
 EPISODES_BEFORE_GROWTH = 50
 WHOLE_EPISODES_FROM = 0.6
 """The share of the learning rate's schedule by which training episodes have grown to the task's horizon."""
@@ -39,6 +40,8 @@ class Rollout:
 class PolicyOptimizer:
     policy: nn.Module
     """Every network that the optimiser trains."""
+    replays = False
+    """Whether it learns from old steps too, whose rewards it then wants afresh."""
     always_reaches_horizon = False
     """Otherwise a task that cannot terminate, and so has no late falls to unlearn, may keep the shorter episodes."""
 
@@ -65,7 +68,14 @@ class PolicyOptimizer:
         """Of the policy that explores."""
         return self.actor.log_prob(obs, actions)
 
-    def collect(self, rng: np.random.Generator) -> tuple[Rollout, np.ndarray]:
+    def _lapse(self, raw: np.ndarray, rng: np.random.Generator, share: float) -> np.ndarray:
+        """That share of the actions becomes an untrained policy's."""
+        choices, lapsed = self.actor.choices, rng.random(len(raw)) < share
+        size = raw[lapsed].shape
+        raw[lapsed] = rng.integers(choices, size=size) if choices else LAPSE_SD * rng.standard_normal(size)
+        return raw
+
+    def collect(self, rng: np.random.Generator, lapses: float = 0) -> tuple[Rollout, np.ndarray]:
         """A rollout and, apart from it, its true rewards."""
         simulator, seen, steps = self.simulator, [], []
         simulator.limit = self._episode_limit()
@@ -74,6 +84,7 @@ class PolicyOptimizer:
             seen.append(self._keep(simulator.obs))
             steps_left = self.task.horizon - 1 - simulator.ages
             raw = self.explore(seen[-1], rng)
+            raw = self._lapse(raw, rng, lapses) if lapses else raw
             actions = self.actor.to_actions(raw)
             next_obs, rewards, terminated, truncated = simulator.step(actions)
             if simulator.obs is not next_obs:
@@ -97,6 +108,9 @@ class PolicyOptimizer:
         """The steps that the policy learns from, once this rollout is collected."""
         return rollout.transitions
 
+    def keep_bonus(self, bonus: np.ndarray) -> None:
+        """Where it `replays`: what the newest steps earn on top of a reward that is computed afresh."""
+
     def batches(self, count: int) -> list[slice]:
         """Parts of `count` steps, each small enough that its images stay in the cache as floats."""
         size = count if not self.actor.inputs.pixels else PIXEL_BATCH[self.device.type != "cpu"]
@@ -105,8 +119,8 @@ class PolicyOptimizer:
     def relabel_all(self, steps: Transitions, relabel: Reward) -> np.ndarray:
         return np.concatenate([relabel(steps[rows]) for rows in self.batches(len(steps))])
 
-    def update(self, rollout: Rollout, rewards: np.ndarray | Reward, absorbing_reward: float = 0.0) -> Metrics:
-        """Improve the policy. After a termination, every step earns `absorbing_reward`."""
+    def update(self, rollout: Rollout, rewards: np.ndarray | Reward, absorbing: Reward | None = None) -> Metrics:
+        """Improve the policy. After a terminating step, every later one earns what `absorbing` gives it, or 0."""
         raise NotImplementedError
 
     def tensor(self, array: np.ndarray) -> Tensor:

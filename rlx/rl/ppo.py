@@ -114,13 +114,16 @@ class PpoOptimizer(PolicyOptimizer):
         sb3.set_logger(Logger(None, []))
         return sb3
 
-    def update(self, rollout: Rollout, rewards: np.ndarray | Reward, absorbing_reward: float = 0.0) -> Metrics:
+    def update(self, rollout: Rollout, rewards: np.ndarray | Reward, absorbing: Reward | None = None) -> Metrics:
         rewards = self.relabel_all(rollout.transitions, rewards) if callable(rewards) else rewards
         gamma, terminated = self.settings.gamma, rollout.transitions.terminated
         self.reward_moments.update(rewards)
         # The absorbing state's reward shifts with the rest, so standardising leaves the best policy as it was.
         mean = self.reward_moments.mean
-        tail = terminated * gamma / (1 - gamma) * (absorbing_reward - mean)
+        tail = np.zeros(len(terminated))
+        if terminated.any():
+            later = absorbing(rollout.transitions[terminated]) if absorbing else 0
+            tail[terminated] = gamma / (1 - gamma) * (later - mean)
         self.tail_moments.update(tail**2)
         scale = np.sqrt(self.reward_moments.variance + self.tail_moments.mean * (1 - gamma)) + 1e-8
         self._fill_buffer(rollout, (rewards - mean + tail) / scale * np.sqrt(1 - gamma))

@@ -7,16 +7,15 @@ import torch
 
 from rlx.core.protocols import Metrics, Reward, State
 from rlx.core.seeding import stream
-from rlx.nets.networks import SPREAD_FLOOR, seed_torch
+from rlx.nets.networks import safe_spread, seed_torch
 from rlx.rl.caution import CautiousReward
 from rlx.rl.moments import Moments
 from rlx.rl.optimizer import PolicyOptimizer
-from rlx.rl.sac import SacOptimizer
 
 OBSERVATION_MEMORY = 10_000
 CURIOUS_SHARE = 0.3
 """The bonus for novelty falls to nothing over this share of the learning rate's schedule."""
-LANDMARKS, NEIGHBOUR = 256, 8
+LANDMARKS, NEIGHBOUR, NEAREST = 256, 8, 0.05
 
 
 class ReinforcementLearner:
@@ -26,7 +25,7 @@ class ReinforcementLearner:
         """With `adapt_inputs`, the policy's normaliser follows the observations that it meets."""
         self.optimizer, self.actor, self.seed, self.reward = optimizer, optimizer.actor, seed, reward
         self.adapt_inputs, self.novelty = adapt_inputs and self.actor.inputs.is_vector, novelty
-        self.moments = Moments(OBSERVATION_MEMORY)
+        self.moments, self.extent = Moments(OBSERVATION_MEMORY), np.zeros(1)
         self.step = 0
 
     def advance(self) -> Metrics:
@@ -43,14 +42,15 @@ class ReinforcementLearner:
             metrics["learned_reward"] = float(rewards.mean())
         curiosity = self.novelty * (1 - self.step / (CURIOUS_SHARE * self.optimizer.settings.decay_steps))
         bonus = curiosity * rewards.std() * self._rarity(steps.next_obs, rng) if curiosity > 0 else 0 * rewards
-        if isinstance(self.reward, CautiousReward) and isinstance(self.optimizer, SacOptimizer):
-            self.optimizer.keep_bonus(bonus)  # the buffer's old steps need the reward as it is now
+        if isinstance(self.reward, CautiousReward) and self.optimizer.replays:
+            self.optimizer.keep_bonus(bonus)
             metrics |= self.optimizer.update(rollout, self.reward)
         else:
             metrics |= self.optimizer.update(rollout, rewards + bonus)
         if self.adapt_inputs:
             self.moments.update(steps.obs)
-            self.actor.inputs.standardize(self.moments.mean, self.moments.spread + SPREAD_FLOOR)
+            self.extent = np.maximum(self.extent, np.ptp(steps.obs, axis=0))
+            self.actor.inputs.standardize(self.moments.mean, safe_spread(self.moments.spread, self.extent))
         self.step = self.optimizer.step
         return metrics
 
@@ -59,16 +59,17 @@ class ReinforcementLearner:
         """The centred log distance to a near neighbour. As a reward it spreads the policy over the states."""
         points = self.actor.inputs(self.optimizer.tensor(obs)).flatten(1)
         distances = torch.cdist(points, points[rng.integers(len(points), size=LANDMARKS)])
-        rarity = (distances.kthvalue(NEIGHBOUR).values + SPREAD_FLOOR).log()
+        rarity = (distances.kthvalue(NEIGHBOUR).values + NEAREST).log()
         return (rarity - rarity.mean()).cpu().numpy()
 
     def state(self) -> State:
         caution = {"caution": self.reward.state()} if isinstance(self.reward, CautiousReward) else {}
-        return {"optimizer": self.optimizer.state(), "moments": self.moments.state()} | caution
+        return {"optimizer": self.optimizer.state(), "moments": self.moments.state(), "extent": self.extent} | caution
 
     def restore(self, state: State) -> None:
         self.optimizer.restore(state["optimizer"])
         self.moments.restore(state["moments"])
+        self.extent = state.get("extent", self.moments.spread)
         if isinstance(self.reward, CautiousReward):
             self.reward.restore(state["caution"])
         self.step = self.optimizer.step

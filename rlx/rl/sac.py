@@ -83,14 +83,14 @@ class SacOptimizer(PolicyOptimizer):
 
     settings: Sac
     policy: Networks
-    always_reaches_horizon = True
+    replays = always_reaches_horizon = True
 
     def __init__(self, task: Task, actor: Actor, settings: Sac, seed: int, device: torch.device) -> None:
         super().__init__(task, actor, settings, seed, device)
         self.policy = Networks(actor, settings).to(device)
         self.replay: dict[str, np.ndarray] = {}
         self.relabel: Reward | None = None
-        self.tail = 0.0
+        self.absorbing: Reward | None = None
         self.adams = {
             "actor": Adam(self.policy.explorer.parameters(), settings.lr),
             "critics": Adam(self.policy.critics.parameters(), settings.lr),
@@ -123,8 +123,8 @@ class SacOptimizer(PolicyOptimizer):
     def _unit(self, actions: Tensor) -> Tensor:
         return (actions - self.actor.centre) / self.actor.radius
 
-    def collect(self, rng: np.random.Generator) -> tuple[Rollout, np.ndarray]:
-        rollout, rewards = super().collect(rng)
+    def collect(self, rng: np.random.Generator, lapses: float = 0) -> tuple[Rollout, np.ndarray]:
+        rollout, rewards = super().collect(rng, lapses)
         self._store(vars(rollout.transitions))
         return rollout, rewards
 
@@ -136,7 +136,6 @@ class SacOptimizer(PolicyOptimizer):
             self.replay[name][np.arange(self.step - len(column), self.step) % self.settings.capacity] = column
 
     def keep_bonus(self, bonus: np.ndarray) -> None:
-        """What the newest steps earn on top of a reward that is computed afresh."""
         self._store({"bonus": bonus.astype(np.float32)})
 
     def experience(self, rollout: Rollout | None = None) -> Transitions:
@@ -146,24 +145,26 @@ class SacOptimizer(PolicyOptimizer):
         steps = self.experience()
         rows = torch.randint(len(steps), (size,)).numpy()
         batch = steps[rows]
-        rewards = (self.relabel(batch) if self.relabel else self.replay["rewards"][rows]) + self.tail * batch.terminated
+        rewards = np.array(self.relabel(batch) if self.relabel else self.replay["rewards"][rows], np.float32)
+        if batch.terminated.any():
+            # The absorbing state earns the usual entropy term too, or that alone would decide whether to end.
+            later = self.sb3.log_ent_coef.exp().item() * self.sb3.target_entropy
+            later += self.absorbing(batch[batch.terminated]) if self.absorbing else 0
+            rewards[batch.terminated] += self.settings.gamma / (1 - self.settings.gamma) * later
         rewards = rewards + self.replay["bonus"][rows] if "bonus" in self.replay else rewards
         obs, actions, next_obs, terminated = map(self.tensor, vars(batch).values())
         return ReplayBufferSamples(
             obs, self._unit(actions), next_obs, terminated.float()[:, None], self.tensor(rewards)[:, None]
         )
 
-    def update(self, rollout: Rollout, rewards: np.ndarray | Reward, absorbing_reward: float = 0.0) -> Metrics:
-        settings, sb3 = self.settings, self.sb3
+    def update(self, rollout: Rollout, rewards: np.ndarray | Reward, absorbing: Reward | None = None) -> Metrics:
+        settings, sb3, self.absorbing = self.settings, self.sb3, absorbing
         if callable(rewards):
             self.relabel = rewards
         else:
             self._store({"rewards": rewards})
         if self.step < settings.warm_up:
             return {}
-        # The absorbing state earns the usual entropy term too, or that alone would decide whether to end.
-        entropy_term = sb3.log_ent_coef.exp().item() * sb3.target_entropy
-        self.tail = settings.gamma / (1 - settings.gamma) * (absorbing_reward + entropy_term)
         sb3._current_progress_remaining = 1 - self.step / settings.decay_steps
         sb3.train(max(1, round(settings.updates_per_step * len(rollout.transitions))), settings.batch)
         return {f"sac/{name}": float(sb3.logger.name_to_value[f"train/{name}"]) for name in LOGGED}

@@ -101,11 +101,11 @@ def _observation_space(actor: Actor, task: Task) -> spaces.Space:
 
 def _action_space(actor: Actor, task: Task) -> spaces.Space:
     native = task.native_spaces[1]
-    if isinstance(actor.action_space, spaces.Box):
+    if isinstance(box := actor.action_space, spaces.Box):
         if actor.action_space == task.action_space and actor.action_space.is_bounded():
             return native
         # SB3 insists on finite bounds.
-        low, high = (np.nan_to_num(bound).reshape(shape_of(native)) for bound in actor.box[2:])
+        low, high = (np.nan_to_num(bound).reshape(shape_of(native)) for bound in (box.low, box.high))
         return spaces.Box(low, high)
     if np.min(getattr(native, "start", 0)) < 0:
         raise _no_policy(f"takes the negative actions of {task.name}'s {native}, since it counts choices from 0")

@@ -1,6 +1,6 @@
 """The settings of the policy optimisers."""
 
-from rlx.core.settings import Settings, one_of, positive, within
+from rlx.core.settings import Settings, derived, one_of, positive, within
 
 
 class Network(Settings):
@@ -12,18 +12,20 @@ class Network(Settings):
 
 class Optimizer(Network):
     name: str
-    envs: int = within(1, 4096)
-    rollout: int = within(2, 65_536)
+    hidden: list[int] = derived(within(1, 8192), [1])
+    log_std: float = derived(within(-10, 5), 0)
+    envs: int = derived(within(1, 4096), 1)
+    rollout: int = derived(within(2, 65_536), 2)
     restart_every: int | None = within(1)
     batch: int = within(2)
-    lr: float = positive()
-    final_lr: float = within(0)
-    decay_steps: int = within(1)
-    gamma: float = within(0, 1, strict=True)
+    lr: float = derived(positive(), 1)
+    final_lr: float = derived(within(0), 0)
+    decay_steps: int = derived(within(1), 1)
+    gamma: float = derived(within(0, 1, strict=True), 0.5)
 
 
 class Ppo(Optimizer):
-    epochs: int = within(1)
+    epochs: int = derived(within(1), 1)
     gae_lambda: float = within(0, 1)
     clip: float = positive()
     entropy: float = within(0)

@@ -133,7 +133,7 @@ def _candidates(job: Job, saved: Run | None, reward: SavedReward | None, measure
             raise InputError("policies is empty. Name at least one, such as 'policies=[random]'.")
         return given
     demonstrations = [*map(Candidate.known, reward.demonstration_rows() if reward else summary_rows(saved))]
-    if measurer is None:
+    if measurer is None or not measurer.task.simulated:
         return demonstrations
     if job.method.has_policy:
         # Several policies may optimise one reward, and preferences must tell them apart.

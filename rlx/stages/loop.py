@@ -25,7 +25,7 @@ from rlx.store.tensors import load_state, save_state
 CHECKPOINT_SECONDS = 10
 ROWS = 32
 ORDINARY_HANDLERS = (signal.SIG_DFL, signal.SIG_IGN, signal.default_int_handler)
-HEADLINES = {"eval_return": "true return", "pretrain/ranking": "ranking loss", "mcmc/ess_min": "ESS"}
+HEADLINES = {"imitation_gap": "gap", "eval_return": "true return", "pretrain/ranking": "ranking loss", "mcmc/ess_min": "ESS"}
 
 
 class Session:
@@ -54,7 +54,7 @@ class Session:
         self.folder.append_metrics(row)
         self.tracker.send("metrics", row)
         self.rows += 1
-        self.remark = next((f"{name} {number(row[key])}" for key, name in HEADLINES.items() if key in row), self.remark)
+        self.remark = ", ".join(f"{name} {number(row[key])}" for key, name in HEADLINES.items() if key in row)
 
     def drive(self, learner: Learner, fraction: Callable[[], float], on_round: Callable[[Metrics], None]) -> None:
         """Advance until `fraction` reaches 1, saving now and then, at the end, and on a signal."""
@@ -72,8 +72,10 @@ class Session:
         if signalled:
             raise Interrupted(f"stopped at step {learner.step:,} and saved. Repeat the command to resume.")
 
-    def train(self, learner: Learner, steps: int, evaluate: Callable[[], Metrics] = dict) -> None:
-        """Run to `steps`, with rows of metrics that are denser early on."""
+    def train(
+        self, learner: Learner, steps: int, evaluate: Callable[[], Metrics] = dict, stop: Callable[[], bool] = bool
+    ) -> None:
+        """Run to `steps` or until `stop`, with rows of metrics that are denser early on."""
         self.resume(learner)
         marks = steps * (np.arange(1, ROWS + 1) / ROWS) ** 1.5
         passed = min(self.rows, int(np.sum(marks <= learner.step)))
@@ -86,7 +88,7 @@ class Session:
                 self._check_finite(learner.step, measured)
                 self.log(learner.step, measured | metrics)
 
-        self.drive(learner, lambda: learner.step / steps if steps else 1, on_round)
+        self.drive(learner, lambda: learner.step / steps if steps and not stop() else 1, on_round)
 
     def _check_finite(self, step: int, metrics: Metrics) -> None:
         for name, value in metrics.items():

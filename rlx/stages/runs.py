@@ -11,6 +11,7 @@ from rlx.config.options import FILE_KEYS
 from rlx.config.overrides import CHOSEN
 from rlx.core.errors import InputError
 from rlx.data.sources import Sources
+from rlx.envs.settings import RecordedEnv
 from rlx.methods.base.method import HINTS
 from rlx.methods.base.run import Run, check_code
 from rlx.store.files import digest_path
@@ -43,6 +44,8 @@ def check(job: Job) -> None:
     method, given = job.method, (job.env, job.options)
     used = [*method.keys(*given), *["endings"] * (job.command != "train")]
     refuse_idle(job, used, [*method.idle_keys(*given), *job.mcmc.idle_keys()], f"algo={method.settings.name}")
+    if isinstance(job.env, RecordedEnv) and method.acts:
+        raise InputError(f"algo={method.settings.name} needs a simulator to act in. Give env=, or use algo=bc or brex.")
     method.check_config(*given)
 
 
@@ -79,18 +82,22 @@ def _groups_from_user(job: Job) -> set[str]:
     return {group for group in job.typed & {*CHOSEN} if job.values[group] in names_in(job.config_dir, group)}
 
 
-def budget(job: Job, folder: StageFolder) -> int:
+def budget(job: Job, folder: StageFolder) -> int | None:
     """The job's steps, or the more that the run has had: it cannot be made shorter."""
-    asked = (folder.manifest() or {"settings": {}})["settings"].get("steps", 0)
-    if job.options.steps >= asked or not folder.checkpoint.exists():
+    if job.options.steps is None or not folder.checkpoint.exists():
         return job.options.steps
-    return asked if folder.result() else max(job.options.steps, load_state(folder.checkpoint).get("step", 0))
+    asked, result = (folder.manifest() or {"settings": {}})["settings"].get("steps", 0), folder.result()
+    if result:
+        return max(job.options.steps, result.get("steps", 0) if asked is None else asked)
+    if asked is not None and job.options.steps >= asked:
+        return job.options.steps
+    return max(job.options.steps, load_state(folder.checkpoint).get("step", 0))
 
 
 def budget_note(job: Job, folder: StageFolder) -> str | None:
     had, asked = budget(job, folder), job.options.steps
     longer = f"This is the longer run of steps={had}, not one of steps={asked}. For a shorter one, choose another run=."
-    return longer if had > asked else None
+    return longer if had != asked else None
 
 
 def find_run(job: Job) -> tuple[Job, StageFolder]:

@@ -1,6 +1,7 @@
 """`rlx train`: learn a policy, a reward or features."""
 
 import logging
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ from rlx.config import identity
 from rlx.config.job import Job
 from rlx.core.errors import InputError, NewerFormatError
 from rlx.core.protocols import Metrics
+from rlx.envs.settings import RecordedEnv
 from rlx.methods.base.run import Run
 from rlx.methods.base.setup import Setup
 from rlx.stages import runs
@@ -15,7 +17,7 @@ from rlx.stages.loop import Session, open_session
 from rlx.stages.posteriors import open_reward
 from rlx.store.files import digest_path
 from rlx.store.folders import StageFolder
-from rlx.store.runs import MDP, POLICY, snapshot_path
+from rlx.store.runs import MDP, POLICY, SPACES, snapshot_path
 from rlx.store.sources import source_digest
 from rlx.store.tensors import load_state, save_state
 
@@ -24,7 +26,8 @@ log = logging.getLogger(__name__)
 
 def run(job: Job) -> dict[str, Any]:
     folder = StageFolder(identity.run_folder(job))
-    continued = not {"algo", "env"} <= job.typed
+    # A run from another release goes on with its own settings, whatever the defaults have become.
+    continued = not {"algo", "env"} <= job.typed or (folder.manifest() or {}).get("outdated", False)
     job = runs.with_implied(runs.adopt(job, folder) if continued else job, folder)
     runs.check(job)
     note = runs.budget_note(job, folder)
@@ -88,6 +91,7 @@ def _train(
     setup.earlier = _finished(job, folder)
     if setup.earlier and not method.lacks(setup.earlier, setup):
         return setup.earlier
+    setup.derived = (folder.manifest() or {}).get("derived", {})
     method.check_inputs(setup)
     setup.start  # noqa: B018 (loading it checks it)
     job.compute.check()
@@ -98,6 +102,7 @@ def _train(
         steps = runs.budget(job, folder)
         manifest = {
             "settings": own | {"steps": steps},
+            "derived": setup.derived,
             "inputs": inputs,
             "plugins": sorted({each.__module__ for each in used}),
         }
@@ -106,30 +111,47 @@ def _train(
             return session.finish((setup.earlier or {}) | result | {"seconds": session.seconds})
 
 
-def _work(session: Session, method: Any, setup: Setup, steps: int) -> dict[str, Any]:
+def _work(session: Session, method: Any, setup: Setup, steps: int | None) -> dict[str, Any]:
     if setup.env and setup.task.mdp:
         save_state(setup.folder / MDP, setup.task.mdp.state())
-    if not method.has_policy:
-        learner = method.learner(setup)
-        if learner:
-            session.train(learner, steps)
-        return ({"steps": learner.step} if learner else {}) | method.save(setup, learner)
-    from rlx.evaluation.scoring import Scorer, bounds_beside_best
+    if isinstance(setup.env, RecordedEnv):
+        save_state(setup.folder / SPACES, setup.recorded_spaces)
+    if method.has_policy and setup.task.simulated:
+        return _train_policy(session, method, setup, steps)
+    if learner := method.learner(setup):
+        session.train(learner, method.most_steps(setup) if steps is None else steps)
+    return ({"steps": learner.step} if learner else {}) | method.save(setup, learner)
 
-    scorer, actor, result = Scorer(setup.task, setup.reward, setup.seed), method.solve(setup), {}
+
+def _train_policy(session: Session, method: Any, setup: Setup, steps: int | None) -> dict[str, Any]:
+    from rlx.evaluation.scoring import Scorer, bounds_beside_best
+    from rlx.evaluation.stopping import EarlyStopping
+
+    scorer, actor, result = Scorer(setup, method.imitates(setup)), method.solve(setup), {}
     if actor:
         actor.save(setup.folder / POLICY)
     else:
-        learner = method.learner(setup)
+        learner, most_steps = method.learner(setup), method.most_steps(setup) if steps is None else steps
+        stopping = EarlyStopping(learner, most_steps) if steps is None and scorer.gap else None
 
         def evaluate() -> Metrics:
             learner.actor.save(snapshot_path(setup.folder, learner.step))
-            return scorer.curve_point(learner.actor, learner.step)
+            point = scorer.curve_point(learner.actor, learner.step)
+            if stopping:
+                stopping.observe(point["imitation_gap"])
+            return point
 
-        session.train(learner, steps, evaluate)
-        actor, result = learner.actor, {"steps": learner.step} | method.save(setup, learner)
+        session.train(stopping or learner, most_steps, evaluate, stopping.stalled if stopping else bool)
+        result = {"steps": learner.step} | (stopping.conclude() if stopping else {})
+        actor, result = learner.actor, result | method.save(setup, learner)
     same_env = setup.reward is not None and setup.reward.run.env == setup.env
     return result | scorer.final(actor, method.yardstick(setup), same_env) | bounds_beside_best(setup, actor)
+
+
+def _ran_its_course(job: Job, saved: Run) -> bool:
+    """A run that had a budget can go on without one. One that stopped by itself can be given one."""
+    asked, had = job.options.steps, saved.settings.get("steps")
+    return asked is not None or had is None or "steps" not in saved.result
 
 
 def _finished(job: Job, folder: StageFolder) -> dict[str, Any] | None:
@@ -139,7 +161,7 @@ def _finished(job: Job, folder: StageFolder) -> dict[str, Any] | None:
         return None
     try:
         saved = Run(folder.path)
-        if result.get("steps", job.options.steps) >= job.options.steps:
+        if result.get("steps", math.inf) >= (job.options.steps or 0) and _ran_its_course(job, saved):
             for name in job.method.files(saved) + [MDP] * (saved.mdp is not None):
                 saved.state(name)
             return result | {"run": str(folder.path)}

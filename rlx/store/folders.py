@@ -38,7 +38,9 @@ class StageFolder:
             required = {key: manifest[key] for key in ("stage", "settings", "inputs")}
         if "ranking" not in required["settings"] and (ranked := (self.result() or {}).get("ranking")):
             required["settings"]["ranking"] = "order" if "their order" in ranked else "return"  # 0.1.0 had no key
-        return required | {"plugins": manifest.get("plugins", []), "started": manifest.get("started", "")}
+        optional = {key: manifest.get(key, empty) for key, empty in (("plugins", []), ("derived", {}), ("started", ""))}
+        made_by = manifest["format_version"], manifest.get("versions", {}).get("rlx")
+        return required | optional | {"outdated": made_by != (FORMAT_VERSION, __version__)}
 
     def result(self) -> dict[str, Any] | None:
         path = self.path / "result.json"

@@ -15,6 +15,7 @@ from rlx.store.files import digest_path
 from rlx.store.folders import StageFolder
 from rlx.store.tensors import load_state
 
+SPACES = "spaces.safetensors"
 POLICY, ENCODER, MDP = "policy.safetensors", "encoder.safetensors", "mdp.safetensors"
 POSTERIOR, PREFERENCES = "posterior.npz", "preferences.csv"
 
@@ -30,7 +31,7 @@ class RunFolder:
         if result is None:
             raise InputError(f"{path} has not finished training. Resume it with: {self.retrain}")
         self.settings, self.inputs, self.plugins = manifest["settings"], manifest["inputs"], manifest["plugins"]
-        self.result, self.cache = result, FeatureCache(path)
+        self.derived, self.result, self.cache = manifest["derived"], result, FeatureCache(path)
 
     def on_basis(self, chosen: bool = True) -> Self:
         """The same run, with its episodes described by the fixed basis, or else by its other features."""

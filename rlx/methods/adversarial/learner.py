@@ -9,30 +9,38 @@ from torch import Tensor
 from rlx.core.episodes import Episodes, Transitions
 from rlx.core.protocols import Metrics, State
 from rlx.core.seeding import stream
-from rlx.methods.adversarial.absorbing import SMOOTHING, AbsorbingState
+from rlx.methods.adversarial.absorbing import K, AbsorbingState
 from rlx.nets.adam import Adam
 from rlx.nets.discriminator import Batch
 from rlx.nets.networks import seed_torch
+from rlx.rl.cloning import cloner
 from rlx.rl.optimizer import PolicyOptimizer
 
-SHARPENING = (0.4, 0.65)
-"""The part of the policy's schedule over which the absorbing state's smoothing moves to its final value."""
+WARM_SHARE, MOST_WARM_STEPS = 0.08, 24_000
+"""Of the policy's schedule. A clone first lapses into random actions, ever less often, and learns nothing, so that
+the discriminator meets every level of skill."""
+STEPS_PER_UPDATE, ENDING_BATCH = 400, 32
 PIXEL_PENALTY_SHARE = 0.03
 """Pixels are not standardised and vary little, so the penalty that suits vectors would flatten their discriminator."""
 
 
-def discriminator_loss(method: Any, batch: Batch, log_pi: Tensor, gradient_penalty: float) -> tuple[Tensor, Tensor]:
-    """The loss and the logits of a batch whose first half is the demonstrator's and whose second is the policy's."""
-    inputs = [part.requires_grad_() for part in batch[:3] if part.numel()] if gradient_penalty else []
-    logits = method.logit(batch, log_pi)
+def _penalised(method: Any, logits: Tensor, inputs: list[Tensor], gradient_penalty: float) -> Tensor:
+    """The loss of logits whose first half is the demonstrator's and whose second is the policy's."""
     is_expert = torch.arange(len(logits), device=logits.device) < len(logits) // 2
     loss = method.loss(logits, is_expert.float())
-    if inputs:
-        # A zero-centred penalty keeps the reward smooth, so that it still points somewhere far from the demonstrations.
-        slopes = torch.autograd.grad(logits.sum(), inputs, create_graph=True)
-        weight = gradient_penalty * (PIXEL_PENALTY_SHARE if method.discriminator.inputs.pixels else 1)
-        loss = loss + weight / len(logits) * sum(slope.square().sum() for slope in slopes)
-    return loss + method.penalty(batch), logits.detach()
+    if not gradient_penalty:
+        return loss
+    # A zero-centred penalty keeps the reward smooth, so that it still points somewhere far from the demonstrations.
+    slopes = torch.autograd.grad(logits.sum(), inputs, create_graph=True)
+    weight = gradient_penalty * (PIXEL_PENALTY_SHARE if method.discriminator.inputs.pixels else 1)
+    return loss + weight / len(logits) * sum(slope.square().sum() for slope in slopes)
+
+
+def discriminator_loss(method: Any, batch: Batch, log_pi: Tensor, gradient_penalty: float) -> tuple[Tensor, Tensor]:
+    """The loss and the logits of a batch of steps."""
+    inputs = [part.requires_grad_() for part in batch[:3] if part.numel()] if gradient_penalty else []
+    logits = method.logit(batch, log_pi)
+    return _penalised(method, logits, inputs, gradient_penalty) + method.penalty(batch), logits.detach()
 
 
 class AdversarialLearner:
@@ -47,40 +55,64 @@ class AdversarialLearner:
         )
         self.optimizer, self.actor = optimizer, optimizer.actor
         self.demonstrations, self.rows, self.seed = demonstrations, rows, seed
-        self.adam = Adam(self.discriminator.parameters(), self.settings.lr)
-        self.absorbing = AbsorbingState(
-            demonstrations, optimizer.task.horizon, optimizer.settings.envs * optimizer.settings.rollout
-        )
+        trained = (each for name, each in self.discriminator.named_parameters() if not name.startswith("ending."))
+        self.adam = Adam(trained, self.settings.lr)
+        self.ending_adam = Adam(self.discriminator.ending.parameters(), self.settings.lr)
+        rl = optimizer.settings
+        self.absorbing = AbsorbingState(demonstrations, optimizer.task.horizon, rl.envs * rl.rollout)
+        self.updates = self.settings.updates or max(2, round(rl.envs * rl.rollout / STEPS_PER_UPDATE))
+        self.cloner = cloner(self.actor, demonstrations, rows, seed) if method.clones else None
+        self.warm_steps = min(WARM_SHARE * rl.decay_steps, MOST_WARM_STEPS) if self.cloner else 0
         self.step = 0
 
     def advance(self) -> Metrics:
-        rng = stream(self.seed, "round", self.step)
+        if self.cloner and self.step == 0:
+            self.cloner.converge(self.settings.clone_steps)
+        rng, warming = stream(self.seed, "round", self.step), self.step < self.warm_steps
         seed_torch(rng)
-        rollout, _ = self.optimizer.collect(rng)
-        metrics = self._fit_discriminator(self.optimizer.experience(rollout), rng)
-        self.absorbing.observe(rollout.transitions.terminated, rollout.steps_left)
-        sharpening = self.optimizer.settings.decay_steps * np.array(SHARPENING)
-        smoothing = float(np.interp(self.step, sharpening, [SMOOTHING, self.settings.final_smoothing]))
-        absorbing_logit, offset = self.absorbing.logits(smoothing)
-
-        @torch.no_grad()
-        def relabel(steps: Transitions) -> np.ndarray:
-            rewards = self.method.policy_reward(self.discriminator.encode(steps), self._log_pi(steps), offset)
-            metrics["learned_reward"] = rewards.mean().item()
-            return rewards.cpu().numpy()
-
-        absorbing_reward = self.method.absorbing_reward(absorbing_logit)
-        updated = self.optimizer.update(rollout, relabel, absorbing_reward)
+        rollout, _ = self.optimizer.collect(rng, lapses=1 - self.step / self.warm_steps if warming else 0)
+        self.absorbing.observe(rollout.transitions, rollout.steps_left)
+        metrics = self._fit_discriminator(self.optimizer.experience(rollout), rng, self.updates * (2 if warming else 1))
+        logits = self.optimizer.relabel_all(rollout.transitions, self._logits)
+        self.absorbing.follow(logits)
+        metrics["learned_reward"] = float(self._rewards_of(logits).mean())
+        if not warming:
+            rewards = self._rewards if self.optimizer.replays else self._rewards_of(logits)
+            metrics |= self.optimizer.update(rollout, rewards, self._absorbing_rewards)
+            metrics |= self._stay_close(len(logits))
         self.step = self.optimizer.step
-        self.method.end_round(self.step, offset - absorbing_reward)
-        return metrics | updated
+        self.method.end_round(self.step, self.absorbing)
+        return metrics
 
-    def _fit_discriminator(self, policy_steps: Transitions, rng: np.random.Generator) -> Metrics:
+    def _stay_close(self, steps: int) -> Metrics:
+        """The cloning term, which keeps the policy right wherever the demonstrations say what is right."""
+        updates, rl = -(-self.settings.clone_updates * steps // 2048), self.optimizer.settings
+        lr = float(np.interp(self.step, [0, rl.decay_steps], [rl.lr, rl.final_lr]))
+        return self.cloner.advance(updates, K("clr", 1) * lr) if self.cloner and updates else {}
+
+    @torch.no_grad()
+    def _logits(self, steps: Transitions) -> np.ndarray:
+        logits = self.method.policy_logit(self.discriminator.encode(steps), self._log_pi(steps))
+        return logits.numpy(force=True) + self.absorbing.shares()[1]
+
+    def _rewards_of(self, logits: np.ndarray) -> np.ndarray:
+        floored = logits.clip(min=self.absorbing.floor) if self.absorbing.matters else logits
+        return self.method.reward_of(torch.as_tensor(floored)).numpy()
+
+    def _rewards(self, steps: Transitions) -> np.ndarray:
+        return self._rewards_of(self._logits(steps))
+
+    @torch.no_grad()
+    def _absorbing_rewards(self, steps: Transitions) -> np.ndarray:
+        return self.method.reward_of(self.absorbing.logits(self.discriminator, steps.next_obs)).numpy(force=True)
+
+    def _fit_discriminator(self, policy_steps: Transitions, rng: np.random.Generator, updates: int) -> Metrics:
         settings, size = self.settings, self.settings.batch
         # A quick, blunt discriminator finds the gait; a slow, sharp one then matches it closely.
-        share = float(np.interp(self.step, [0, settings.decay_steps], [1, settings.final_share]))
-        self.adam.param_groups[0]["lr"] = share * settings.lr
-        for _ in range(settings.updates):
+        decay_steps = settings.decay_steps or min(self.optimizer.settings.decay_steps, 320_000)
+        share = float(np.interp(self.step, [0, decay_steps], [1, settings.final_share]))
+        self.adam.param_groups[0]["lr"] = self.ending_adam.param_groups[0]["lr"] = share * settings.lr
+        for _ in range(updates):
             expert = self.demonstrations.transitions(rng.choice(self.rows, size))
             both = _stack(expert, policy_steps[rng.integers(len(policy_steps), size=size)])
             loss, logits = discriminator_loss(
@@ -90,6 +122,10 @@ class AdversarialLearner:
                 share * settings.gradient_penalty,
             )
             self.adam.minimize(loss)
+            if (endings := self.absorbing.examples(rng, ENDING_BATCH)) is not None:
+                last = self.discriminator.encode_obs(endings).requires_grad_()
+                penalty = share * settings.gradient_penalty * K("egp", 1)
+                self.ending_adam.minimize(_penalised(self.method, self.discriminator.ending(last), [last], penalty))
         return {
             "discriminator/loss": loss.item(),
             "discriminator/expert_accuracy": (logits[:size] > 0).float().mean().item(),
@@ -107,14 +143,19 @@ class AdversarialLearner:
             "optimizer": self.optimizer.state(),
             "discriminator": self.discriminator.state_dict(),
             "adam": self.adam.state(),
+            "ending_adam": self.ending_adam.state(),
             "absorbing": self.absorbing.state(),
-        }
+        } | ({"cloner": self.cloner.state()} if self.cloner else {})
 
     def restore(self, state: State) -> None:
         self.optimizer.restore(state["optimizer"])
         self.method.restore(state["discriminator"])
         self.adam.restore(state["adam"])
         self.absorbing.restore(state["absorbing"])
+        if "ending_adam" in state:
+            self.ending_adam.restore(state["ending_adam"])
+        if self.cloner:
+            self.cloner.restore(state["cloner"])
         self.step = self.optimizer.step
 
 

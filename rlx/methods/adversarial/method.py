@@ -10,12 +10,14 @@ from rlx.methods.base.method import MethodSettings
 from rlx.methods.base.policy import PolicyMethod, check_optimizer, new_actor, new_optimizer
 from rlx.methods.base.run import Run
 from rlx.methods.base.setup import Setup
+from rlx.rl.rules import Imitation, optimizer_rules
 from rlx.store.tensors import save_state
 
 if TYPE_CHECKING:
     from torch import Tensor
 
     from rlx.envs.task import Task
+    from rlx.methods.adversarial.absorbing import AbsorbingState
     from rlx.nets.discriminator import Batch
 
 DISCRIMINATOR = "discriminator.safetensors"
@@ -25,17 +27,19 @@ class AdversarialSettings(MethodSettings):
     state_only: bool
     network: str | None = None
     hidden: list[int] = within(1, 8192)
-    updates: int = within(1)
+    clone_steps: int = within(0, default=0)
+    clone_updates: int = within(0, default=0)
+    updates: int | None = within(1)
     batch: int = within(1, 1_000_000)
     lr: float = positive()
     gradient_penalty: float = within(0)
     final_share: float = within(0, 1)
-    decay_steps: int = within(1)
-    final_smoothing: float = positive()
+    decay_steps: int | None = within(1)
 
 
 class Adversarial(PolicyMethod):
     Settings = AdversarialSettings
+    acts = True
     temperature = 0.0
     """The weight of log pi in the logit; at 0 it is not computed."""
     reads_next_obs = True
@@ -61,16 +65,16 @@ class Adversarial(PolicyMethod):
         """An addition to the loss."""
         return 0.0
 
-    def policy_reward(self, batch: Batch, log_pi: Tensor, offset: float) -> Tensor:
-        """What the policy optimises, once `offset` is added to the logit."""
-        return self.logit(batch, log_pi) + offset
+    def policy_logit(self, batch: Batch, log_pi: Tensor) -> Tensor:
+        """The part of the logit that the policy is rewarded by."""
+        return self.logit(batch, log_pi)
 
-    def absorbing_reward(self, logit: float) -> float:
-        """The same, in the state that follows a termination."""
+    def reward_of(self, logit: Tensor) -> Tensor:
+        """What the policy optimises."""
         return logit
 
-    def end_round(self, step: int, offset: float) -> None:
-        """`offset` added to the reward would make the state that follows a termination worth 0."""
+    def end_round(self, step: int, absorbing: AbsorbingState) -> None:
+        """A chance to keep something of the discriminator as it is now."""
 
     def restore(self, state: State) -> None:
         self.discriminator.restore(state)
@@ -83,6 +87,14 @@ class Adversarial(PolicyMethod):
         check_optimizer(setup)
         need_actions = not self.settings.state_only or bool(self.temperature)
         self.rows = self.usable_rows(setup, need_actions, self.reads_next_obs)
+        episodes, random = setup.demonstrations.episodes, setup.random_episodes
+        assert random is not None
+        self.clones = bool(self.settings.clone_steps and episodes.actions is not None and not setup.start)
+        terminates = bool(episodes.terminated.any() or random.terminated.any())
+        setup.derive(optimizer_rules(setup.rl, setup.task, Imitation(episodes, terminates, self.clones)))
+
+    def most_steps(self, setup: Setup) -> int:
+        return setup.rl.decay_steps
 
     def learner(self, setup: Setup) -> Learner:
         from rlx.methods.adversarial.learner import AdversarialLearner
@@ -90,7 +102,7 @@ class Adversarial(PolicyMethod):
         episodes = setup.demonstrations.episodes
         actor = new_actor(setup, setup.rl, episodes, self.rows)
         self.build(setup.task, setup.rl.gamma)
-        self.discriminator.inputs.fit(episodes, self.rows)
+        self.discriminator.fit(episodes, self.rows, setup.random_episodes)
         return AdversarialLearner(self, new_optimizer(setup, actor, by_life=False), episodes, self.rows, setup.seed)
 
     def save(self, setup: Setup, learner: Any) -> dict[str, Any]:

@@ -35,6 +35,8 @@ class Method:
     skill: Skill = "skilled"
     reads_endings = True
     """If not, the user is not asked how episodes ended."""
+    acts = False
+    """Whether training needs a simulator."""
     has_policy = has_reward = has_posterior = False
 
     def __init__(self, settings: Any) -> None:
@@ -65,6 +67,10 @@ class Method:
 
     def check_inputs(self, setup: Setup) -> None:
         """Read the inputs and refuse bad ones, before the run folder is made."""
+
+    def most_steps(self, setup: Setup) -> int:
+        """The budget where `steps` is null."""
+        raise InputError(f"algo={self.settings.name} cannot choose its own budget. Give steps= a number.")
 
     def learner(self, setup: Setup) -> Learner | None:
         """What the training loop advances."""

@@ -33,6 +33,10 @@ class PolicyMethod(Method):
         """The demonstrations that give the score its scale."""
         return setup.demonstrations
 
+    def imitates(self, setup: Setup) -> Episodes | None:
+        """The episodes that the policy is meant to be like."""
+        return setup.demonstrations.episodes
+
     def solve(self, setup: Setup) -> Actor | None:
         """The policy, where it can be had without training."""
         return None
@@ -74,7 +78,10 @@ def new_actor(
         return start.to(device)
     actor = Actor.untrained(setup.task, design.hidden, design.activation, design.log_std, design.network)
     if episodes:
-        actor.inputs.fit(episodes, episodes.rows() if rows is None else rows)
+        rows = episodes.rows() if rows is None else rows
+        actor.inputs.fit(episodes, rows, setup.random_episodes if actor.inputs.is_vector else None)
+        if episodes.actions is not None and not isinstance(design, Sac):  # which squashes them into the bounds
+            actor.fit_actions(episodes.actions[rows])
     return actor.to(device)
 
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any
 from rlx.core import plugins
 from rlx.core.episodes import Episodes
 from rlx.core.errors import InputError, reading
-from rlx.envs.settings import Env, TabularEnv, env_settings, make_task
+from rlx.envs.settings import Env, RecordedEnv, TabularEnv, env_settings, make_task
 from rlx.inference.posterior import Posterior, features_digest
 from rlx.nets.compute import Compute
-from rlx.store.runs import ENCODER, MDP, POSTERIOR, RunFolder, posterior_files
+from rlx.store.runs import ENCODER, MDP, POSTERIOR, SPACES, RunFolder, posterior_files
 
 if TYPE_CHECKING:
     from rlx.envs.mdp import TabularMdp
@@ -48,6 +48,10 @@ class Run(RunFolder):
             from rlx.envs.tabular import tabular_task
 
             return tabular_task(self.env, self.mdp)
+        if isinstance(self.env, RecordedEnv):
+            from rlx.envs.recorded import recorded_task
+
+            return recorded_task(self.state(SPACES))
         check_code(self.path, self.settings, self.plugins)
         return make_task(self.env, self.compute.threads)
 

@@ -1,13 +1,14 @@
 """What a method is handed to train with."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from rlx.core.episodes import Demonstrations
+from rlx.core.episodes import Demonstrations, Episodes
+from rlx.core.protocols import State
 from rlx.data.sources import Skill, Sources
-from rlx.envs.settings import Env, make_task
+from rlx.envs.settings import Env, RecordedEnv, make_task
 from rlx.methods.base.rewards import SavedReward
 from rlx.nets.compute import Compute
 from rlx.rl.policies import load_actor, required_policy_file
@@ -41,11 +42,30 @@ class Setup:
     """Whether `steps` was typed."""
     earlier: dict[str, Any] | None = None
     """The result of the finished run that this adds to."""
+    derived: dict[str, Any] = field(default_factory=dict)
+    """The `rl` settings that rules chose. A continued run keeps those that it began with."""
+
+    def derive(self, rules: dict[str, Any]) -> None:
+        unset = {name: value for name, value in rules.items() if getattr(self.rl, name, 0) is None}
+        self.derived = unset | {name: value for name, value in self.derived.items() if name in unset}
+        self.rl = replace(self.rl, **self.derived)
 
     @cached_property
     def task(self) -> Task:
         assert self.env is not None
+        if isinstance(self.env, RecordedEnv):
+            from rlx.envs.recorded import recorded_task
+
+            return recorded_task(self.recorded_spaces)
         return make_task(self.env, self.compute.threads)
+
+    @cached_property
+    def recorded_spaces(self) -> State:
+        from rlx.envs.recorded import describe_recordings
+
+        sources = replace(self.sources, demo_episodes=None, endings="truncated")
+        file = sources.demonstrations_file(None, self.skill)
+        return describe_recordings(sources.load(file, None, self.skill, self.seed, self.compute.threads).episodes)
 
     @cached_property
     def demonstrations_file(self) -> Path | None:
@@ -54,6 +74,13 @@ class Setup:
     @cached_property
     def demonstrations(self) -> Demonstrations:
         return self.sources.load(self.demonstrations_file, self.task, self.skill, self.seed, self.compute.threads)
+
+    @cached_property
+    def random_episodes(self) -> Episodes | None:
+        """They show how far the task's values can stray. All seeds share them."""
+        from rlx.data.record import record_at_random
+
+        return record_at_random(self.task) if self.task.simulated else None
 
     @property
     def origin(self) -> str:

@@ -1,0 +1,1 @@
+kind: recorded # no simulator: the spaces are read from demos=
