@@ -14,12 +14,14 @@ from rlx.envs.rollouts import roll_out
 from rlx.envs.task import Outcome, Task
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Footage:
     episode: Episodes
     """Just one, to watch."""
     seed: int | None = None
     """What it was reset with, if rlx rolled it out."""
+    start: int = 0
+    """The first step to show. Those before it are there to be replayed."""
 
 
 class Recorder:
