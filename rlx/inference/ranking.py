@@ -6,7 +6,6 @@ from functools import reduce
 import numpy as np
 from scipy import sparse
 
-from rlx.core.limits import check_features
 from rlx.inference.model import Model
 from rlx.inference.priors import Sphere, log_sigmoid
 
@@ -97,7 +96,6 @@ def ranking_model(
     directions are replaced by their length, so that 12 episodes make a problem of 13 dimensions, not 64.
     """
     size = features.shape[1]
-    check_features(size)
     compared, pairs = np.unique(pairs, return_inverse=True)
     features = features[compared] - features[compared[:1]] if len(compared) else np.zeros((1, size))
     constrained = nonnegative is not None and bool(nonnegative.any())

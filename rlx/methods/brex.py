@@ -176,11 +176,11 @@ class Brex(Ranking, Bayesian):
         return Problem(sums, names, lengths, count, description, np.vstack([own, given]), len(own))
 
     def check_evidence(self, run: Run, problem: Problem) -> None:
-        check_features(problem.sums.shape[1])
         if not len(problem.pairs):
             raise InputError(f"nothing ranks the episodes of {run.path}. {HOW_TO_RANK}")
 
     def sampler(self, run: Run, problem: Problem, settings: Mcmc, seed: int) -> Sampler:
+        check_features(problem.sums.shape[1])
         if self.settings.beta:
             most_evidence = self.settings.beta * np.linalg.norm(np.ptp(problem.sums, axis=0)) * len(problem.pairs)
             if len(problem.pairs) and most_evidence < FAINT:

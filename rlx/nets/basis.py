@@ -130,10 +130,6 @@ class Basis:
         return np.concatenate(shares)
 
     @property
-    def names(self) -> list[str]:
-        return [f"{name}_{index}" for name, size in self._sizes.items() for index in range(size)]
-
-    @property
     def beyond_states(self) -> np.ndarray:
         """Which features read the action or the ending."""
         shaped = int(self.scalers["actions"].varied.sum()) if self.reads_actions and not self.action_choices else 0

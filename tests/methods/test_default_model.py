@@ -127,4 +127,4 @@ def test_very_many_inputs_stay_within_the_limit_on_features():
     obs = np.random.default_rng(0).uniform(size=(30, 5000)).astype(np.float32)
     episodes = Episodes(obs, None, np.arange(0, 31, 10), np.ones(3, bool), None)
     basis = Basis.fit(episodes, Box(0, 1, (5000,)), Discrete(2), None, np.random.default_rng(0))
-    assert "linear_0" in basis.names and basis(episodes.transitions(np.arange(30))).shape[1] <= 1024
+    assert 0 < basis(episodes.transitions(np.arange(30))).shape[1] <= 1024
