@@ -6,11 +6,11 @@ algo:
   state_only: false # judge (s, s') instead of (s, a), which needs no demonstrated actions
   network: null # a plug-in that reads the observation before the hidden layers
   hidden: [128]
-  clone_steps: 2000 # updates that clone the demonstrated actions first; 0 starts at random, and never clones
+  clone_steps: 3000 # the most updates that clone the demonstrated actions first; 0 starts at random, and never clones
   clone_updates: 10 # and so many more for each 2,048 steps
   updates: null # of the discriminator, per rollout: one for each 400 steps
   batch: 128 # from each side
   lr: 3.0e-3
-  gradient_penalty: 1.0
+  gradient_penalty: null # from 0.1 to 2, by the number of inputs
   final_share: 0.2 # the learning rate and the penalty fall linearly to this share of their values
   decay_steps: null # over these steps: rl.decay_steps, and at most 320,000

@@ -41,15 +41,14 @@ def lineage(algo: str | None) -> list[str]:
 def tuning(overrides: Sequence[str], config_dir: Path | None) -> list[str]:
     """The override that loads a job's tuned settings.
 
-    rlx's `<algo>_<env>` is for PPO, so another optimiser gets `<rl>_<algo>` and the part in `any/`. The user's is kept.
+    rlx's `<algo>_<env>` is for PPO alone, and its `any/<algo>_<env>` for every optimiser, as the user's are.
     """
     algo, env, optimizer = (value_of(overrides, group) for group in ("algo", "env", "rl"))
-    theirs, every = names_in(config_dir, "tuned"), options_of("tuned", config_dir)
-    pairs = [name for each in lineage(algo) if (name := f"{each}_{env}") in every][:1]
-    if optimizer not in (None, "ppo"):
-        general = [name for each in lineage(algo) if (name := f"{optimizer}_{each}") in every][:1]
-        pairs = general + [f"any/{name}" for name in names_in(CONF, "tuned/any") & {*pairs}] + [*theirs & {*pairs}]
-    return [f"tuned=[{','.join(pairs)}]"] if pairs and "tuned" not in map(key_of, overrides) else []
+    pairs = [f"{each}_{env}" for each in (*lineage(algo), *["rl"] * (algo == "prefs"))]
+    general = [f"any/{name}" for name in pairs if name in names_in(CONF, "tuned/any")][:1]
+    usable = names_in(config_dir, "tuned") | (names_in(CONF, "tuned") if optimizer in (None, "ppo") else set())
+    chosen = general + [name for name in pairs if name in usable][:1]
+    return [f"tuned=[{','.join(chosen)}]"] if chosen and "tuned" not in map(key_of, overrides) else []
 
 
 def write_added_files(folder: Path, config_dir: Path | None) -> None:

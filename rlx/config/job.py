@@ -132,7 +132,8 @@ def compose(command: str, overrides: Sequence[str], config_dir: Path | None = No
             raise InputError(f"{group} is a group of keys: set one of them, as in {group}.KEY=VALUE.")
         values |= {f"{group}.{key}": value for key, value in nested.get(group, {}).items()}
     job = _checked(command, overrides, config_dir, values)
-    plugins.import_plugins([*job.options.plugins, *plugins.modules_in([*plugin_specs(job.values, "wrapper")])])
+    named = [*plugin_specs(job.values, "wrapper"), *filter(None, [job.values.get("algo.teacher")])]
+    plugins.import_plugins([*job.options.plugins, *plugins.modules_in(named)])
     return job
 
 

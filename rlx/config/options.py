@@ -42,9 +42,12 @@ class EvaluateOptions(Options):
     video: bool
 
 
-class RankOptions(Options):
-    terminal: bool
+class TrainOptions(Options):
     port: int = within(0, 65_535)
+
+
+class RankOptions(TrainOptions):
+    terminal: bool
     questions: int | None = within(1)
 
 
@@ -53,7 +56,7 @@ class ReportOptions(ExportOptions):
 
 
 COMMANDS: dict[str, type] = {
-    "train": Options,
+    "train": TrainOptions,
     "mcmc": Options,
     "evaluate": EvaluateOptions,
     "rank": RankOptions,

@@ -105,6 +105,16 @@ class Episodes:
             None if final is None else final[numbers],
         )
 
+    @classmethod
+    def join(cls, parts: Sequence[Episodes]) -> Episodes:
+        """Of parts that all have actions and final observations."""
+        columns = (
+            (each.observations[:], each.actions, each.lengths, each.terminated, each.final_observations)
+            for each in parts
+        )
+        obs, actions, lengths, terminated, final = map(np.concatenate, zip(*columns, strict=True))
+        return cls(obs, actions, offsets_of(lengths), terminated, final)
+
     def first(self, count: int) -> Episodes:
         end = self.offsets[count]
         stacked = self.observations

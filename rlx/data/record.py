@@ -10,7 +10,7 @@ from rlx.core.episodes import Demonstrations, Episodes, offsets_of
 from rlx.core.protocols import Policy
 from rlx.core.seeding import derive_seed
 from rlx.data.replays import Replay
-from rlx.envs.rollouts import RandomPolicy, roll_out
+from rlx.envs.rollouts import roll_out
 from rlx.envs.task import Outcome, Task
 
 
@@ -76,11 +76,10 @@ def record_replays(policies: Sequence[Policy], task: Task, episodes: int, seed: 
     return replays
 
 
-def record_at_random(task: Task) -> Episodes:
-    """A few short episodes of random actions, or more if they end soon."""
+def record_briefly(policy: Policy, task: Task, seed: int) -> Demonstrations:
+    """A few short episodes of drawn actions, or more if they end soon. The first is reset with `seed`."""
     images, recorder = len(task.observation_space.shape or ()) == 3, Recorder()
     episodes, steps = (4, 500) if images else (8, 1000)
-    task = replace(task, horizon=min(task.horizon, steps), parallel_episodes=min(task.parallel_episodes, episodes))
-    policy = RandomPolicy(task.action_space)
-    roll_out(policy, task, 8 * episodes, derive_seed(0, "strays"), watchers=[recorder], step_budget=4 * steps)
-    return recorded([recorder], task).episodes
+    task = replace(task, horizon=min(task.horizon, steps), parallel_episodes=episodes)
+    roll_out(policy, task, 8 * episodes, seed, sample=True, watchers=[recorder], step_budget=4 * steps)
+    return recorded([recorder], task)

@@ -37,7 +37,7 @@ def ask_task(task: Task, steps: Transitions) -> np.ndarray:
         rows = steps.obs * task.mdp.actions + (steps.actions if steps.actions.size else 0)
         chances = task.mdp.transitions[rows, np.full(len(rows), task.mdp.sink)]
         verdicts[:] = np.select([chances == 0, np.isclose(chances, 1)], [Verdict.NO, Verdict.YES], Verdict.UNSURE)
-    elif not task.game:
+    elif task.simulated and not task.game:
         with own_env(task) as env:
             while type(env) in PLAIN_WRAPPERS:
                 env = env.env

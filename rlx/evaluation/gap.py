@@ -33,13 +33,17 @@ class Gap:
         samples = [_some_steps(each) for each in (demonstrations, random)]
         self.sketches: dict[int, np.ndarray] = {}
         self._choose_slices(*(self._columns(each.obs, each.actions) for each in samples))
-        self.demonstrated, strayed = (self._shares(feature_sums(self.phi, each, 1)) for each in (demonstrations, random))
+        self.demonstrated, strayed = (
+            self._shares(feature_sums(self.phi, each, 1)) for each in (demonstrations, random)
+        )
         count = len(self.demonstrated)
         # What varies between the demonstrations, such as where each goal lay, says little about skill.
         variance = (count * self.demonstrated.var(axis=0) + 2 * strayed.var(axis=0)) / (count + 1)
         variance += LEAST_VARIANCE
         # Nor does what random actions get right too.
-        telling = (strayed.mean(axis=0) - self.demonstrated.mean(axis=0)) ** 2 / variance / (1 / count + 1 / len(strayed))
+        telling = (
+            (strayed.mean(axis=0) - self.demonstrated.mean(axis=0)) ** 2 / variance / (1 / count + 1 / len(strayed))
+        )
         self.weights = (LEAST_WEIGHT + telling**2 / (telling**2 + CLEAR**4)) / variance
         self.unit = max(self._squared_distance(strayed), 1)
 
@@ -93,9 +97,8 @@ class Gap:
     def _shares(self, sums: np.ndarray) -> np.ndarray:
         size, ended, lengths = self.levels.size, sums[:, -2:-1], sums[:, -1:]
         padding = ended * np.maximum(self.span - lengths, 0)
-        # Being over counts as much as one direction does, and so does having ended at all.
-        shares = np.hstack([sums[:, :size] + padding * sums[:, size:-2], padding.repeat(LEVELS, axis=1)])
-        return np.hstack([shares / (lengths + padding), ended.repeat(LEVELS, axis=1)])
+        shares = np.hstack([sums[:, :size] + padding * sums[:, size:-2], padding])
+        return np.hstack([shares / (lengths + padding), ended])
 
     def _squared_distance(self, shares: np.ndarray) -> float:
         sides = (shares, self.demonstrated)

@@ -30,11 +30,17 @@ def rough_draws(sums: np.ndarray, shares: np.ndarray, pairs: np.ndarray, seed: i
         among = pairs[np.isin(pairs, kept).all(axis=1)]
         pairs = among if len(among) >= MOST_EPISODES else pairs[np.isin(pairs, kept).any(axis=1)][: 2 * MOST_EPISODES]
     kept, pairs = np.unique(pairs, return_inverse=True)
-    rough: Any = SimpleNamespace(chains=CHAINS, ess=10**6)  # never diagnosed
-    sampler = WorthSampler(sums[kept], len(kept), thinned(pairs.reshape(-1, 2)), shares, rough, seed)
+    weights = rough_sampler(sums[kept], shares, thinned(pairs.reshape(-1, 2)), seed).result()[0]
+    return weights.reshape(-1, sums.shape[1]).astype(float)
+
+
+def rough_sampler(sums: np.ndarray, shares: np.ndarray, pairs: np.ndarray, seed: int) -> WorthSampler:
+    """After a short run, which is never diagnosed."""
+    rough: Any = SimpleNamespace(chains=CHAINS, ess=10**6)
+    sampler = WorthSampler(sums, len(sums), pairs, shares, rough, seed)
     for _ in range(WARM_UP + ROUNDS):
         sampler.advance()
-    return sampler.result()[0].reshape(-1, sums.shape[1]).astype(float)
+    return sampler
 
 
 def share_in_order(scores: np.ndarray, pairs: np.ndarray) -> float:

@@ -18,24 +18,20 @@ from rlx.core.plugins import register
 from rlx.core.protocols import Learner
 from rlx.core.settings import positive, setting, within
 from rlx.data.feature_sums import of_states
-from rlx.data.preferences import MOST_RANKED, ranked_pairs
 from rlx.data.sources import Sources
 from rlx.envs.settings import AtariEnv, Env
-from rlx.inference.answers import thinned
 from rlx.inference.folds import accuracies, folds_of, rough_draws
 from rlx.inference.model import Model
 from rlx.inference.problem import Problem
 from rlx.inference.settings import Mcmc
-from rlx.inference.worth_sampler import WorthSampler
 from rlx.methods.base.bayesian import Bayesian, Sampler
 from rlx.methods.base.features import describe, numbered, save_cache, save_known_features
 from rlx.methods.base.run import CHOICES, EXAMPLES, Run
 from rlx.methods.base.setup import Setup
-from rlx.methods.ranking.judgements import read_judgements
-from rlx.methods.ranking.method import HOW_TO_RANK, Ranking, RankingSettings, win_rates
+from rlx.methods.ranking.comparing import Comparing, prior_shares
+from rlx.methods.ranking.method import Ranking, RankingSettings, win_rates
 from rlx.methods.ranking.snippets import FORWARD_STEPS
 from rlx.store.feature_cache import CachedDemonstrations, FeatureCache
-from rlx.store.files import read_json
 from rlx.store.folders import StageFolder
 from rlx.store.tensors import save_state
 
@@ -53,7 +49,7 @@ class BrexSettings(RankingSettings):
 
 
 @register("method")
-class Brex(Ranking, Bayesian):
+class Brex(Ranking, Comparing):
     Settings = BrexSettings
 
     def needs_training(self, env: Env | None, sources: Sources) -> bool:
@@ -156,44 +152,14 @@ class Brex(Ranking, Bayesian):
     def view(self, run: Run) -> Run:
         return run.on_basis(not (self.settings.beta or run.env is None or run.env.has_model))
 
-    def require_comparisons(self) -> None:
-        pass
-
-    def problem(self, run: Run, preferences: Path | None) -> Problem:
-        """The run's own ranking, and the preferences beside it."""
-        cached, count = run.demonstrations, len(run.demonstrations.names)
-        given, policies = (
-            read_judgements(preferences, run.cache, cached.names) if preferences else (np.zeros((0, 2), int), {})
-        )
-        own = _order_in_use(run, given) if cached.pairs is None else cached.pairs
-        sums = np.vstack([cached.sums, *(np.asarray(each.features) for each in policies.values())])
-        lengths = cached.lengths
-        if lengths is not None:
-            lengths = np.append(lengths, [each.length_mean or 0 for each in policies.values()])
-        parts = [f"{len(own):,} pairs from {count:,} episodes ranked {cached.ranking}"] * bool(len(own))
-        parts += [f"{len(given):,} preferences from {preferences}"] * bool(preferences)
-        names, description = [*cached.names, *policies], ", and ".join(parts) or "no preferences"
-        return Problem(sums, names, lengths, count, description, np.vstack([own, given]), len(own))
-
-    def check_evidence(self, run: Run, problem: Problem) -> None:
-        if not len(problem.pairs):
-            raise InputError(f"nothing ranks the episodes of {run.path}. {HOW_TO_RANK}")
-
     def sampler(self, run: Run, problem: Problem, settings: Mcmc, seed: int) -> Sampler:
-        check_features(problem.sums.shape[1])
-        if self.settings.beta:
-            most_evidence = self.settings.beta * np.linalg.norm(np.ptp(problem.sums, axis=0)) * len(problem.pairs)
-            if len(problem.pairs) and most_evidence < FAINT:
-                log.warning("At this algo.beta the feature sums are so alike that the data move nothing. Raise it.")
+        if not self.settings.beta:
             return super().sampler(run, problem, settings, seed)
-        if settings.sampler != "hmc" or self.settings.worst_nonnegative:
-            raise InputError("the walks and algo.worst_nonnegative belong to the paper's model. Give algo.beta=1.")
-        if len(problem.sums) > MOST_RANKED:
-            limit = f"at most {MOST_RANKED:,} episodes, not {len(problem.sums):,}"
-            raise InputError(f"the default model takes {limit}. Use fewer, or the paper's model with algo.beta=1.")
-        own, given = np.split(problem.pairs, [problem.own_pairs])
-        pairs, shares = np.vstack([thinned(own), thinned(given)]), _shares(run.demonstrations)
-        return WorthSampler(problem.sums, problem.demonstrations, pairs, shares, settings, seed, run.compute.threads)
+        check_features(problem.sums.shape[1])
+        most_evidence = self.settings.beta * np.linalg.norm(np.ptp(problem.sums, axis=0)) * len(problem.pairs)
+        if len(problem.pairs) and most_evidence < FAINT:
+            log.warning("At this algo.beta the feature sums are so alike that the data move nothing. Raise it.")
+        return Bayesian.sampler(self, run, problem, settings, seed)
 
     def model(self, run: Run, problem: Problem, collapse: bool) -> Model:
         from rlx.inference.ranking import ranking_model
@@ -206,21 +172,12 @@ class Brex(Ranking, Bayesian):
         return ranking_model(problem.sums, problem.pairs, self.settings.beta, nonnegative, collapse)
 
 
-def _shares(cached: CachedDemonstrations) -> np.ndarray:
-    return np.ones(cached.sums.shape[1]) if cached.shares is None else cached.shares
-
-
 def _cross_validate(cached: CachedDemonstrations, seed: int) -> dict[str, Any]:
     pairs = np.zeros((0, 2), int) if cached.pairs is None else cached.pairs
     if not len(pairs):
         return {ACCURACY: None, "length_accuracy": None}
     seen = folds_of(pairs, len(cached.sums))
-    weights = np.array([rough_draws(cached.sums, _shares(cached), pairs[each], seed).mean(axis=0) for each in seen])
+    weights = np.array(
+        [rough_draws(cached.sums, prior_shares(cached), pairs[each], seed).mean(axis=0) for each in seen]
+    )
     return accuracies((cached.sums - cached.sums[0]) @ weights.T, seen, pairs, cached.lengths)
-
-
-def _order_in_use(run: Run, given: np.ndarray) -> np.ndarray:
-    """0.1.0 stored no ranking for a table. Its order counts if it was sampled so, unless `given` compares its rows."""
-    count = len(run.demonstrations.names)
-    sampled = any("their order" in read_json(path)["evidence"] for path in run.path.glob("mcmc/*/result.json"))
-    return ranked_pairs(np.arange(count)) if sampled and not (given < count).all(axis=1).any() else given[:0]

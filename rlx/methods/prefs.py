@@ -79,12 +79,12 @@ class Prefs(Reinforcing, Comparing):
 
     def learner(self, setup: Setup) -> Learner:
         from rlx.methods.preferences.learner import PreferenceLearner
-        from rlx.rl.cloning import cloner
+        from rlx.rl.cloning import WarmStart
 
         shown = setup.demonstrations.episodes if setup.sources.demos else None
         optimizer = new_optimizer(setup, actor := new_actor(setup, setup.rl, shown), by_life=True)
         if shown and not setup.start and not StageFolder(setup.folder).checkpoint.exists():
-            cloner(actor, shown, self.usable_rows(setup), setup.seed).converge(self.settings.clone_steps)
+            WarmStart(actor, shown, self.usable_rows(setup), setup.seed).clone(self.settings.clone_steps)
         return PreferenceLearner(setup, self.settings, optimizer, self.teacher)
 
     def desk(self, learner: Any) -> Any:

@@ -3,7 +3,6 @@
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from rlx.core.episodes import Demonstrations
 from rlx.core.errors import InputError
 from rlx.core.plugins import register
 from rlx.core.protocols import FeatureMap, Learner, Reward
@@ -12,11 +11,10 @@ from rlx.data.sources import Sources
 from rlx.envs.settings import Env
 from rlx.inference.risk import Risk
 from rlx.methods.base.method import MethodSettings
-from rlx.methods.base.policy import PolicyMethod, check_optimizer, new_actor, new_optimizer
+from rlx.methods.base.policy import Reinforcing, check_optimizer, new_actor, new_optimizer
 from rlx.methods.base.rewards import SavedReward
 from rlx.methods.base.setup import Setup
 from rlx.rl.rules import optimizer_rules
-from rlx.rl.settings import Sac
 from rlx.store.folders import StageFolder
 
 if TYPE_CHECKING:
@@ -31,9 +29,9 @@ class RlSettings(MethodSettings):
 
 
 @register("method")
-class Rl(PolicyMethod):
+class Rl(Reinforcing):
     Settings = RlSettings
-    acts, reads_endings = True, False
+    reads_endings = False
 
     def keys(self, env: Env | None, sources: Sources) -> list[str]:
         if sources.reward:
@@ -48,14 +46,6 @@ class Rl(PolicyMethod):
         saved = (folder.manifest() or {"settings": {}})["settings"]
         return {key: saved[key] for key in {"reward_estimate"} & {*saved} - typed}
 
-    def yardstick(self, setup: Setup) -> Demonstrations | None:
-        """It learns nothing from demonstrations, but they still give its score a scale."""
-        replayed = setup.task.keeps_replays and not setup.sources.demos  # too slow to load for that alone
-        return None if setup.reward or replayed or not setup.demonstrations_file else setup.demonstrations
-
-    def imitates(self, setup: Setup) -> None:
-        return None
-
     def check_inputs(self, setup: Setup) -> None:
         check_optimizer(setup)
         self.yardstick(setup)
@@ -67,14 +57,15 @@ class Rl(PolicyMethod):
         reward.check_fits(setup.task)
         own, other = (asdict(env) | {"horizon": None, "terminates": None} for env in (reward.run.env, setup.env) if env)
         edited = reward.run.inputs.get("env", setup.task.source) != setup.task.source
-        if (edited or own != other) and reward.run.task.simulated and not (reward.transfers or self.settings.any_dynamics):
+        if (
+            (edited or own != other)
+            and reward.run.task.simulated
+            and not (reward.transfers or self.settings.any_dynamics)
+        ):
             raise InputError(
                 f"{reward.run.path} has a reward that reads actions, which does not carry over to other dynamics. "
                 "Train it with algo.state_only=true, or add algo.any_dynamics=true here to try it anyway."
             )
-
-    def most_steps(self, setup: Setup) -> int:
-        return 100_000 if isinstance(setup.rl, Sac) else 1_000_000
 
     def _draws(self, setup: Setup) -> tuple[FeatureMap, Risk] | None:
         cautious = setup.reward if setup.sources.reward_estimate == "cvar" else None
@@ -103,7 +94,7 @@ class Rl(PolicyMethod):
         )
 
     def learner(self, setup: Setup) -> Learner:
-        from rlx.rl.cloning import cloner
+        from rlx.rl.cloning import WarmStart
         from rlx.rl.reinforcement import ReinforcementLearner
 
         saved, settings = setup.reward, self.settings
@@ -112,5 +103,5 @@ class Rl(PolicyMethod):
         actor = new_actor(setup, setup.rl, examples)
         optimizer = new_optimizer(setup, actor, by_life=True)
         if examples and not StageFolder(setup.folder).checkpoint.exists():
-            cloner(actor, examples, examples.rows(), setup.seed).converge(settings.clone_steps)
+            WarmStart(actor, examples, examples.rows(), setup.seed).clone(settings.clone_steps)
         return ReinforcementLearner(optimizer, setup.seed, not (setup.start or examples), reward, settings.novelty)

@@ -63,7 +63,8 @@ def used_range(box: spaces.Box, actions: np.ndarray) -> tuple[np.ndarray, np.nda
     """The centre and radius of the part of a box that these actions use."""
     centre, radius = centre_and_radius(box)
     bounded = (box.low > -1e6) & (box.high < 1e6) & (box.low < box.high)
-    mean, used = actions.mean(axis=0, dtype=np.float64), 2 * actions.std(axis=0, dtype=np.float64)
+    mean = actions.mean(axis=0, dtype=np.float64)
+    used = np.maximum(2 * actions.std(axis=0, dtype=np.float64), np.abs(actions - mean).max(axis=0) / 2)
     own = np.where(bounded, used.clip(RANGE_SHARE * radius, radius), np.where(used > 0, used, radius))
     room = np.where(bounded, radius - own, np.inf)
     return mean.clip(centre - room, centre + room).astype(np.float32), own.astype(np.float32)

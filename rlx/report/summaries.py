@@ -47,6 +47,8 @@ def train(result: Result) -> list[str]:
     if "normalized_score" in result:
         ends = f"random {number(result['random_return'])} is 0, demonstrations {number(result['demo_return'])} are 1"
         lines.append(f"Normalised score  {result['normalized_score']:.2f} ({ends})")
+    if "labels" in result:
+        lines.append(f"Answers           {result['labels']}")
     if "imitation_gap" in result:
         lines.append(f"Imitation gap     {result['imitation_gap']:.2f} (the demonstrator is 0, random actions are 1)")
     if "features" in result and result["features"] > 1:

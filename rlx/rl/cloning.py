@@ -1,8 +1,12 @@
 """Fitting a policy to demonstrated actions, by maximum likelihood."""
 
+from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from rlx.core.episodes import Episodes
 from rlx.core.protocols import Metrics, State
@@ -17,6 +21,9 @@ QUICK_CLONING = Cloning(
     name="clone", hidden=[64, 64], activation="SiLU", log_std=-1, batch=256, lr=2e-3, weight_decay=0.01
 )
 """For a clone that is only a starting point."""
+FOLDS, MOST_NOISE = 5, -0.5
+HOPELESS = 1.0
+"""In nats a step: a held-out loss that has risen by so much will not come back."""
 
 
 class CloningLearner:
@@ -30,21 +37,20 @@ class CloningLearner:
         self.adam = Adam(trained, settings.lr, settings.weight_decay)
         self.step = 0
 
-    def advance(self, updates: int = UPDATES_PER_ROUND, lr: float | None = None) -> Metrics:
-        assert self.episodes.actions is not None
-        rng, device = stream(self.seed, "round", self.step), device_of(self.actor)
-        self.adam.param_groups[0]["lr"] = self.settings.lr if lr is None else lr
-        for rows in rng.choice(self.rows, (updates, self.settings.batch)):
-            obs = to_tensor(self.episodes.observations[rows], device)
-            loss = -self.actor.log_prob(obs, to_tensor(self.episodes.actions[rows], device)).mean()
-            self.adam.minimize(loss)
+    def advance(self) -> Metrics:
+        return self.fit(self.rows, UPDATES_PER_ROUND, self.settings.lr)
+
+    def fit(self, rows: np.ndarray, updates: int, lr: float) -> Metrics:
+        self.adam.param_groups[0]["lr"] = lr
+        for batch in stream(self.seed, "round", self.step).choice(rows, (updates, self.settings.batch)):
+            self.adam.minimize(loss := self.loss(batch))
         self.step += updates
         return {"bc/loss": loss.item()}
 
-    def converge(self, updates: int) -> None:
-        """So many updates in one go, at a learning rate that falls to nothing."""
-        for done in range(0, updates, UPDATES_PER_ROUND):
-            self.advance(min(UPDATES_PER_ROUND, updates - done), 2 * self.settings.lr * (1 - done / updates))
+    def loss(self, rows: np.ndarray) -> Tensor:
+        assert self.episodes.actions is not None
+        obs, actions = self.episodes.observations[rows], self.episodes.actions[rows]
+        return -self.actor.log_prob(*(to_tensor(each, device_of(self.actor)) for each in (obs, actions))).mean()
 
     def state(self) -> State:
         return {"step": self.step, "weights": self.actor.state_dict(), "adam": self.adam.state()}
@@ -55,7 +61,49 @@ class CloningLearner:
         self.adam.restore(state["adam"])
 
 
-def cloner(actor: Actor, episodes: Episodes, rows: np.ndarray, seed: int) -> CloningLearner:
-    """For a policy that goes on to explore, and so keeps its noise."""
-    settings = replace(QUICK_CLONING, batch=32, lr=3e-4) if actor.inputs.pixels else QUICK_CLONING
-    return CloningLearner(actor, episodes, rows, settings, seed, fit_noise=False)
+class WarmStart(CloningLearner):
+    """Cloning for a policy that goes on to explore, and so keeps its noise."""
+
+    def __init__(self, actor: Actor, episodes: Episodes, rows: np.ndarray, seed: int) -> None:
+        settings = replace(QUICK_CLONING, batch=32, lr=3e-4) if actor.inputs.pixels else QUICK_CLONING
+        super().__init__(actor, episodes, rows, settings, seed, fit_noise=False)
+
+    def converge(self, updates: int, rows: np.ndarray | None = None) -> Iterator[int]:
+        """At a learning rate that falls to nothing. It yields the updates so far."""
+        for done in range(0, updates, UPDATES_PER_ROUND):
+            count, lr = min(UPDATES_PER_ROUND, updates - done), 2 * self.settings.lr * (1 - done / updates)
+            self.fit(self.rows if rows is None else rows, count, lr)
+            yield done + count
+
+    def clone(self, updates: int) -> None:
+        for _ in self.converge(updates):
+            pass
+
+    def clone_while_it_helps(self, most: int) -> float:
+        """Stop where held-out steps are predicted best, and return the share of the updates that took.
+
+        A clone that has memorised a few episodes is sure of itself everywhere else, and never explores its way out.
+        """
+        folds = np.array_split(self.rows, FOLDS)
+        held = folds.pop(0 if len(self.episodes) > 2 else FOLDS // 2)
+        held = held[np.unique(np.linspace(0, len(held) - 1, 8 * self.settings.batch).astype(int))]
+        best, needed, weights = np.inf, 0, self.actor.state_dict()
+        for done in self.converge(most, np.concatenate(folds) if len(self.rows) >= FOLDS else None):
+            with torch.no_grad():
+                if (loss := self.loss(held).item()) < best:
+                    best, needed, weights = loss, done, deepcopy(self.actor.state_dict())
+            if loss > best + HOPELESS and done > 4 * needed > 0:
+                break
+        self.actor.load_state_dict(weights)
+        self._widen_noise(held)
+        self.fit(self.rows, needed // FOLDS + 1, self.settings.lr / 8)
+        return needed / most
+
+    @torch.no_grad()
+    def _widen_noise(self, rows: np.ndarray) -> None:
+        """To the size of the clone's errors."""
+        actor, actions = self.actor, self.episodes.actions
+        if not actor.choices and actions is not None:
+            errors = actor.act(self.episodes.observations[rows], np.random.default_rng(0), False) - actions[rows]
+            spread = to_tensor(errors, device_of(actor)).square().mean(dim=0).sqrt() / actor.radius
+            actor.log_std.copy_(actor.log_std.maximum((1.5 * spread).log().clamp(max=MOST_NOISE)))

@@ -40,7 +40,7 @@ def optimizer_rules(settings: Optimizer, task: Task, imitation: Imitation | None
     rules |= {"envs": 32, "epochs": 5, "decay_steps": min(max(steps, FEWEST_STEPS), MOST_STEPS)}
     rules |= {"hidden": [128 if inputs + actions > 64 else 64] * 2}
     # A clone has something to lose.
-    return rules | ({"lr": 4e-4, "log_std": -1.3} if imitation.cloned else {})
+    return rules | ({"lr": round(1e-3 / max(actions / 2, 1), 5), "log_std": -1.3} if imitation.cloned else {})
 
 
 def _size(space: Any) -> int:

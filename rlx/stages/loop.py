@@ -25,7 +25,12 @@ from rlx.store.tensors import load_state, save_state
 CHECKPOINT_SECONDS = 10
 ROWS = 32
 ORDINARY_HANDLERS = (signal.SIG_DFL, signal.SIG_IGN, signal.default_int_handler)
-HEADLINES = {"imitation_gap": "gap", "eval_return": "true return", "pretrain/ranking": "ranking loss", "mcmc/ess_min": "ESS"}
+HEADLINES = {
+    "imitation_gap": "gap",
+    "eval_return": "true return",
+    "pretrain/ranking": "ranking loss",
+    "mcmc/ess_min": "ESS",
+}
 
 
 class Session:

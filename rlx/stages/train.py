@@ -2,6 +2,7 @@
 
 import logging
 import math
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -66,6 +67,7 @@ def _setup(job: Job, folder: StageFolder, **more: Any) -> Setup:
         options.seed,
         job.compute,
         options.delta,
+        options.steps,
         **more,
     )
 
@@ -107,23 +109,24 @@ def _train(
             "plugins": sorted({each.__module__ for each in used}),
         }
         with open_session(job, folder, "train", manifest, folder.path) as session:
-            result = {"run": str(folder.path), "algo": method.settings.name, **_work(session, method, setup, steps)}
+            result = {"run": str(folder.path), "algo": method.settings.name}
+            result |= _work(session, method, setup, steps, job.values.get("port", 0))
             return session.finish((setup.earlier or {}) | result | {"seconds": session.seconds})
 
 
-def _work(session: Session, method: Any, setup: Setup, steps: int | None) -> dict[str, Any]:
+def _work(session: Session, method: Any, setup: Setup, steps: int | None, port: int) -> dict[str, Any]:
     if setup.env and setup.task.mdp:
         save_state(setup.folder / MDP, setup.task.mdp.state())
     if isinstance(setup.env, RecordedEnv):
         save_state(setup.folder / SPACES, setup.recorded_spaces)
     if method.has_policy and setup.task.simulated:
-        return _train_policy(session, method, setup, steps)
+        return _train_policy(session, method, setup, steps, port)
     if learner := method.learner(setup):
         session.train(learner, method.most_steps(setup) if steps is None else steps)
     return ({"steps": learner.step} if learner else {}) | method.save(setup, learner)
 
 
-def _train_policy(session: Session, method: Any, setup: Setup, steps: int | None) -> dict[str, Any]:
+def _train_policy(session: Session, method: Any, setup: Setup, steps: int | None, port: int) -> dict[str, Any]:
     from rlx.evaluation.scoring import Scorer, bounds_beside_best
     from rlx.evaluation.stopping import EarlyStopping
 
@@ -141,11 +144,20 @@ def _train_policy(session: Session, method: Any, setup: Setup, steps: int | None
                 stopping.observe(point["imitation_gap"])
             return point
 
-        session.train(stopping or learner, most_steps, evaluate, stopping.stalled if stopping else bool)
+        with _page(method.desk(learner), setup, port):
+            session.train(stopping or learner, most_steps, evaluate, stopping.stalled if stopping else bool)
         result = {"steps": learner.step} | (stopping.conclude() if stopping else {})
         actor, result = learner.actor, result | method.save(setup, learner)
     same_env = setup.reward is not None and setup.reward.run.env == setup.env
     return result | scorer.final(actor, method.yardstick(setup), same_env) | bounds_beside_best(setup, actor)
+
+
+def _page(desk: Any, setup: Setup, port: int) -> AbstractContextManager[Any]:
+    if desk is None or desk.progress().done:
+        return nullcontext()
+    from rlx.labeling.browser import serving
+
+    return serving(desk, setup.task, port)
 
 
 def _ran_its_course(job: Job, saved: Run) -> bool:

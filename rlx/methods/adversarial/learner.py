@@ -9,17 +9,17 @@ from torch import Tensor
 from rlx.core.episodes import Episodes, Transitions
 from rlx.core.protocols import Metrics, State
 from rlx.core.seeding import stream
-from rlx.methods.adversarial.absorbing import K, AbsorbingState
+from rlx.methods.adversarial.absorbing import AbsorbingState, K
 from rlx.nets.adam import Adam
 from rlx.nets.discriminator import Batch
 from rlx.nets.networks import seed_torch
-from rlx.rl.cloning import cloner
+from rlx.rl.cloning import WarmStart
 from rlx.rl.optimizer import PolicyOptimizer
 
 WARM_SHARE, MOST_WARM_STEPS = 0.08, 24_000
 """Of the policy's schedule. A clone first lapses into random actions, ever less often, and learns nothing, so that
 the discriminator meets every level of skill."""
-STEPS_PER_UPDATE, ENDING_BATCH = 400, 32
+STEPS_PER_UPDATE, ENDING_BATCH, ENDING_PENALTY_SHARE = 400, 32, 0.05
 PIXEL_PENALTY_SHARE = 0.03
 """Pixels are not standardised and vary little, so the penalty that suits vectors would flatten their discriminator."""
 
@@ -33,7 +33,10 @@ def _penalised(method: Any, logits: Tensor, inputs: list[Tensor], gradient_penal
     # A zero-centred penalty keeps the reward smooth, so that it still points somewhere far from the demonstrations.
     slopes = torch.autograd.grad(logits.sum(), inputs, create_graph=True)
     weight = gradient_penalty * (PIXEL_PENALTY_SHARE if method.discriminator.inputs.pixels else 1)
-    return loss + weight / len(logits) * sum(slope.square().sum() for slope in slopes)
+    squares = [slope.square().mean(dim=0) for slope in slopes]
+    if not method.discriminator.inputs.pixels:
+        loss = loss + K("l1", 0.02) * sum((each + 1e-8).sqrt().sum() for each in squares)
+    return loss + weight * sum(each.sum() for each in squares)
 
 
 def discriminator_loss(method: Any, batch: Batch, log_pi: Tensor, gradient_penalty: float) -> tuple[Tensor, Tensor]:
@@ -61,13 +64,19 @@ class AdversarialLearner:
         rl = optimizer.settings
         self.absorbing = AbsorbingState(demonstrations, optimizer.task.horizon, rl.envs * rl.rollout)
         self.updates = self.settings.updates or max(2, round(rl.envs * rl.rollout / STEPS_PER_UPDATE))
-        self.cloner = cloner(self.actor, demonstrations, rows, seed) if method.clones else None
+        self.gradient_penalty = self.settings.gradient_penalty
+        if self.gradient_penalty is None:
+            # Distances grow with the number of inputs, and with them the logits that one slope allows.
+            inputs = self.discriminator.inputs.shape[0] + self.discriminator.action_size
+            self.gradient_penalty = 1.0 if self.discriminator.inputs.pixels else min(max(inputs / 18, 0.3) ** 2, 2)
+        self.cloner = WarmStart(self.actor, demonstrations, rows, seed) if method.clones else None
         self.warm_steps = min(WARM_SHARE * rl.decay_steps, MOST_WARM_STEPS) if self.cloner else 0
-        self.step = 0
+        self.step, self.trust = 0, 0.0
+        """The share of the cloning that still helped on held-out steps. The cloning term is scaled by it."""
 
     def advance(self) -> Metrics:
         if self.cloner and self.step == 0:
-            self.cloner.converge(self.settings.clone_steps)
+            self.trust = self.cloner.clone_while_it_helps(self.settings.clone_steps)
         rng, warming = stream(self.seed, "round", self.step), self.step < self.warm_steps
         seed_torch(rng)
         rollout, _ = self.optimizer.collect(rng, lapses=1 - self.step / self.warm_steps if warming else 0)
@@ -75,6 +84,7 @@ class AdversarialLearner:
         metrics = self._fit_discriminator(self.optimizer.experience(rollout), rng, self.updates * (2 if warming else 1))
         logits = self.optimizer.relabel_all(rollout.transitions, self._logits)
         self.absorbing.follow(logits)
+        metrics["trust"] = self.trust
         metrics["learned_reward"] = float(self._rewards_of(logits).mean())
         if not warming:
             rewards = self._rewards if self.optimizer.replays else self._rewards_of(logits)
@@ -86,9 +96,9 @@ class AdversarialLearner:
 
     def _stay_close(self, steps: int) -> Metrics:
         """The cloning term, which keeps the policy right wherever the demonstrations say what is right."""
-        updates, rl = -(-self.settings.clone_updates * steps // 2048), self.optimizer.settings
+        updates, rl = round(self.trust * self.settings.clone_updates * max(steps / 2048, 0.1)), self.optimizer.settings
         lr = float(np.interp(self.step, [0, rl.decay_steps], [rl.lr, rl.final_lr]))
-        return self.cloner.advance(updates, K("clr", 1) * lr) if self.cloner and updates else {}
+        return self.cloner.fit(self.cloner.rows, updates, lr) if self.cloner and updates else {}
 
     @torch.no_grad()
     def _logits(self, steps: Transitions) -> np.ndarray:
@@ -119,12 +129,12 @@ class AdversarialLearner:
                 self.method,
                 self.discriminator.encode(both),
                 self._log_pi(both),
-                share * settings.gradient_penalty,
+                share * self.gradient_penalty,
             )
             self.adam.minimize(loss)
             if (endings := self.absorbing.examples(rng, ENDING_BATCH)) is not None:
                 last = self.discriminator.encode_obs(endings).requires_grad_()
-                penalty = share * settings.gradient_penalty * K("egp", 1)
+                penalty = share * self.gradient_penalty * ENDING_PENALTY_SHARE
                 self.ending_adam.minimize(_penalised(self.method, self.discriminator.ending(last), [last], penalty))
         return {
             "discriminator/loss": loss.item(),
@@ -145,7 +155,7 @@ class AdversarialLearner:
             "adam": self.adam.state(),
             "ending_adam": self.ending_adam.state(),
             "absorbing": self.absorbing.state(),
-        } | ({"cloner": self.cloner.state()} if self.cloner else {})
+        } | ({"cloner": self.cloner.state(), "trust": self.trust} if self.cloner else {})
 
     def restore(self, state: State) -> None:
         self.optimizer.restore(state["optimizer"])
@@ -156,6 +166,7 @@ class AdversarialLearner:
             self.ending_adam.restore(state["ending_adam"])
         if self.cloner:
             self.cloner.restore(state["cloner"])
+            self.trust = state["trust"]
         self.step = self.optimizer.step
 
 

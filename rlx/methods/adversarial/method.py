@@ -32,7 +32,7 @@ class AdversarialSettings(MethodSettings):
     updates: int | None = within(1)
     batch: int = within(1, 1_000_000)
     lr: float = positive()
-    gradient_penalty: float = within(0)
+    gradient_penalty: float | None = within(0)
     final_share: float = within(0, 1)
     decay_steps: int | None = within(1)
 

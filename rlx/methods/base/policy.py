@@ -17,6 +17,7 @@ from rlx.rl.settings import OPTIMIZERS, Network, Sac
 from rlx.store.runs import POLICY
 
 if TYPE_CHECKING:
+    from rlx.data.questions import Desk
     from rlx.nets.actor import Actor
     from rlx.rl.optimizer import PolicyOptimizer
 
@@ -36,6 +37,10 @@ class PolicyMethod(Method):
     def imitates(self, setup: Setup) -> Episodes | None:
         """The episodes that the policy is meant to be like."""
         return setup.demonstrations.episodes
+
+    def desk(self, learner: Any) -> Desk | None:
+        """Where a person answers its questions, while it trains."""
+        return None
 
     def solve(self, setup: Setup) -> Actor | None:
         """The policy, where it can be had without training."""
@@ -62,6 +67,23 @@ class PolicyMethod(Method):
                 f"{setup.origin} has no two consecutive steps, which algo={name} needs. Record longer ones."
             )
         return rows
+
+
+class Reinforcing(PolicyMethod):
+    """Its policy optimises a reward, and is not meant to be like anyone's."""
+
+    acts = True
+
+    def yardstick(self, setup: Setup) -> Demonstrations | None:
+        """Demonstrations still give its score a scale."""
+        replayed = setup.task.keeps_replays and not setup.sources.demos  # too slow to load for that alone
+        return None if setup.reward or replayed or not setup.demonstrations_file else setup.demonstrations
+
+    def imitates(self, setup: Setup) -> None:
+        return None
+
+    def most_steps(self, setup: Setup) -> int:
+        return 100_000 if isinstance(setup.rl, Sac) else 1_000_000
 
 
 def new_actor(

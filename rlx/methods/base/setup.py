@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from rlx.core.episodes import Demonstrations, Episodes
 from rlx.core.protocols import State
+from rlx.core.seeding import derive_seed
 from rlx.data.sources import Skill, Sources
 from rlx.envs.settings import Env, RecordedEnv, make_task
 from rlx.methods.base.rewards import SavedReward
@@ -31,6 +32,7 @@ class Setup:
     seed: int
     compute: Compute
     delta: float
+    steps: int | None = None
     reward: SavedReward | None = None
     bundled_digest: str | None = None
     """Of the bundled set that a continued run was made from."""
@@ -78,9 +80,11 @@ class Setup:
     @cached_property
     def random_episodes(self) -> Episodes | None:
         """They show how far the task's values can stray. All seeds share them."""
-        from rlx.data.record import record_at_random
+        from rlx.data.record import record_briefly
+        from rlx.envs.rollouts import RandomPolicy
 
-        return record_at_random(self.task) if self.task.simulated else None
+        policy, seed = RandomPolicy(self.task.action_space), derive_seed(0, "strays")
+        return record_briefly(policy, self.task, seed).episodes if self.task.simulated else None
 
     @property
     def origin(self) -> str:

@@ -61,7 +61,9 @@ class ClipDesk:
                 return False
             pair = self.waiting[0]
             answer = Answer(id, pair.left, pair.right, choice, self.round)
-            save_state(self._path(len(self.answers)), vars(answer) | {"left": vars(pair.left), "right": vars(pair.right)})
+            save_state(
+                self._path(len(self.answers)), vars(answer) | {"left": vars(pair.left), "right": vars(pair.right)}
+            )
             self.answers = [*self.answers, answer]
             self.asked[id] = self.waiting.pop(0)
             return True

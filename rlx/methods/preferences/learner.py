@@ -11,7 +11,7 @@ import numpy as np
 from rlx.core.episodes import Demonstrations, Episodes
 from rlx.core.errors import InputError
 from rlx.core.protocols import Metrics, State
-from rlx.core.seeding import derive_seed, stream
+from rlx.core.seeding import stream
 from rlx.data.questions import Question
 from rlx.data.record import Footage, record_briefly
 from rlx.inference.posterior import Posterior
@@ -43,7 +43,7 @@ class PreferenceLearner(ReinforcementLearner):
         self.span = ASKING_SHARE * min(setup.steps or math.inf, optimizer.settings.decay_steps)
         self.round, self.used, self.episode_length = -1, list[Answer](), float(settings.clip)
         self.belief: tuple[Comparisons, Posterior] | None = None
-        self.waiting = False
+        self.waiting, self.fitted_length = False, self.episode_length
 
     def _over_random(self, shown: Episodes, random: Episodes) -> list[Answer]:
         """Demonstrations count as a few answers: that their clips are better than random ones."""
@@ -96,7 +96,8 @@ class PreferenceLearner(ReinforcementLearner):
 
     def _choose(self, count: int, batch: int = 0) -> tuple[list[tuple[Clip, Clip]], Demonstrations]:
         """Pairs of clips from new episodes of the policy as it explores."""
-        rng, seed = stream(self.seed, "questions", self.step, batch), derive_seed(self.seed, "clips", self.step, batch)
+        rng = stream(self.seed, f"questions {batch}", self.step)
+        seed = int(rng.integers(2**30))
         recorded = record_briefly(self.actor, self.task, seed)
         episodes, replayable = recorded.episodes, self.task.make_screen and not self.task.paint
         self.episode_length, self.desk.policy = float(episodes.lengths.mean()), Footage(episodes.first(1), seed)
@@ -124,8 +125,8 @@ class PreferenceLearner(ReinforcementLearner):
         self.reward = CautiousReward(comparisons.basis, lambda sums: length * risk.gradient(sums), self.task.horizon, 1)
 
     def state(self) -> State:
-        own = {"round": self.round, "used": len(self.used), "span": self.span}
-        return super().state() | {"questions": own | {"length": getattr(self, "fitted_length", self.episode_length)}}
+        own = {"round": self.round, "used": len(self.used), "span": self.span, "length": self.fitted_length}
+        return super().state() | {"questions": own}
 
     def restore(self, state: State) -> None:
         own = state["questions"]
@@ -134,7 +135,7 @@ class PreferenceLearner(ReinforcementLearner):
         if self.round >= 0:
             self._refit(used)
         # An answer that was taken back may have changed the features.
-        super().restore(state | ({"caution": {}} if not self.teacher or "caution" not in state else {}))
+        super().restore(state | {"caution": state.get("caution", {}) if self.teacher else {}})
 
 
 def _indifferent(steps: Any) -> np.ndarray:

@@ -27,7 +27,7 @@ def oracle(mistakes: float) -> Teacher:
 
 
 def scripted(name: str) -> Teacher:
-    function = plugins.resolve(name)
+    function = plugins.lookup("teacher", name)
 
     def compare(left: Clip, right: Clip, recorded: Demonstrations, rng: np.random.Generator) -> Choice:
         try:
