@@ -1,4 +1,4 @@
-"""Finding finished runs, folding their seeds together, and the statistics over those seeds."""
+"""Finding finished runs, and folding their seeds together."""
 
 import json
 import os
@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 
 from rlx.core.errors import InputError, reading
+from rlx.report import naming
 from rlx.store.folders import StageFolder
-
-RESAMPLES = 10_000
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,8 @@ class Run:
             return [json.loads(line) for line in path.read_text().splitlines()] if path.exists() else []
 
     def series(self, metric: str, along: str = "step") -> np.ndarray:
-        return np.array([(row[along], row[metric]) for row in self.rows if metric in row]).reshape(-1, 2).T
+        points = [(row[along], row[metric]) for row in self.rows if row.get(metric) is not None]
+        return np.array(points).reshape(-1, 2).T
 
     def later(self, stage: str) -> list[Path]:
         """The finished folders of a later stage."""
@@ -47,12 +47,20 @@ class Setting:
     """Runs that differ in their seed alone."""
 
     name: str
+    """Its folder."""
+    task: str
+    method: str
+    """What sets it apart on its task. Settings of one name on several tasks count as one method."""
     runs: list[Run]
 
     @property
-    def env(self) -> str:
-        settings = self.runs[0].settings
-        return settings.get("env.id") or settings.get("env.game") or settings.get("env", "features")
+    def control(self) -> str | None:
+        return naming.control(self.runs[0].settings)
+
+    def values(self, key: str) -> np.ndarray | None:
+        """A field of the results, if every seed has it."""
+        values = [run.result.get(key) for run in self.runs]
+        return None if None in values else np.array(values, float)
 
 
 def run_folders(root: Path) -> Iterator[Path]:
@@ -79,64 +87,32 @@ def read_runs(roots: Sequence[Path]) -> tuple[list[Run], list[str]]:
     return runs, notes
 
 
-def _identity(run: Run) -> str:
+def _identity(run: Run) -> dict[str, Any]:
     """Files count by their content, except a reward, of which each seed may have its own."""
     settings = run.settings | {key: digest for key, digest in run.inputs.items() if key not in ("reward", "posterior")}
-    reward = str(settings.get("reward")).rstrip("/").removesuffix(f"/seed_{run.seed}")
-    settings |= {"seed": None, "reward": reward, "steps": run.result.get("steps")}
-    return json.dumps(
-        {key: value for key, value in settings.items() if value}, sort_keys=True
-    )  # older runs lack empty keys
+    reward = (settings.get("reward") or "").rstrip("/").removesuffix(f"/seed_{run.seed}")
+    by_itself = settings.get("steps") is None or run.result.get("stopped")  # then each seed ends at its own step
+    steps = settings.get("steps") if by_itself else run.result.get("steps")
+    settings |= {"seed": None, "reward": reward, "steps": steps}
+    return {key: value for key, value in settings.items() if value not in naming.EMPTY}  # older runs lack those
 
 
 def fold_seeds(runs: Sequence[Run]) -> list[Setting]:
-    groups, copies = defaultdict(list), Counter[tuple[str, int]]()
+    """By task, with its controls after its methods."""
+    folded, copies = defaultdict(list), Counter[tuple[str, int]]()
     for run in runs:
         # A second run of one seed is no second sample.
-        key = _identity(run)
+        key = json.dumps(_identity(run), sort_keys=True)
         copies[key, run.seed] += 1
-        groups[key, copies[key, run.seed]].append(run)
-    settings = [Setting(_name(group), sorted(group, key=lambda run: run.seed)) for group in groups.values()]
-    return sorted(settings, key=lambda setting: (setting.env, setting.name))
+        folded[key, copies[key, run.seed]].append(run)
+    groups = [sorted(group, key=lambda run: run.seed) for group in folded.values()]
+    described = [naming.Described(_folders(group), group[0].settings, _identity(group[0])) for group in groups]
+    names, tasks = naming.distinct([each.folder for each in described]), naming.tasks(described)
+    settings = map(Setting, names, tasks, naming.methods(described, tasks), groups, strict=True)
+    return sorted(settings, key=lambda setting: (setting.task, setting.control or "", setting.method))
 
 
-def _name(runs: Sequence[Run]) -> str:
+def _folders(runs: Sequence[Run]) -> str:
     places = dict.fromkeys(run.path.parent if run.path.name == f"seed_{run.seed}" else run.path for run in runs)
     names = [place.as_posix().removeprefix("outputs/") for place in places]
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-
-
-def interquartile_mean(values: np.ndarray) -> float:
-    """As in Agarwal et al. (2021): without the lowest and the highest quarter, each rounded down."""
-    cut = len(values) // 4
-    return float(np.sort(values)[cut : len(values) - cut].mean())
-
-
-def bootstrap_interval(values: np.ndarray) -> tuple[float | None, float | None]:
-    """Of the mean, at 95%."""
-    if len(values) < 2:
-        return None, None
-    means = np.random.default_rng(0).choice(values, (RESAMPLES, len(values))).mean(axis=1)
-    low, high = np.quantile(means, [0.025, 0.975])
-    return float(low), float(high)
-
-
-def summarize(setting: Setting) -> dict[str, Any]:
-    def over_seeds(key: str) -> np.ndarray | None:
-        values = [run.result.get(key) for run in setting.runs]
-        return None if None in values else np.array(values, float)
-
-    returns = over_seeds("return_mean")
-    low, high = (None, None) if returns is None else bootstrap_interval(returns)
-    means = {key: over_seeds(key) for key in ("normalized_score", "steps", "seconds")}
-    return {
-        "name": setting.name,
-        "env": setting.env,
-        "algo": setting.runs[0].settings["algo.name"],
-        "seeds": len(setting.runs),
-        "return_mean": None if returns is None else float(returns.mean()),
-        "return_iqm": None if returns is None else interquartile_mean(returns),
-        "return_low": low,
-        "return_high": high,
-        **{key: None if values is None else float(values.mean()) for key, values in means.items()},
-    }

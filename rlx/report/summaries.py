@@ -2,6 +2,9 @@
 
 from typing import Any
 
+from rlx.report import tables
+from rlx.report.tables import number
+
 type Result = dict[str, Any]
 
 MOST_ROWS = 60
@@ -17,12 +20,6 @@ COLUMNS = {
     "policy_loss_bound": "loss bound",
     "length_mean": "length",
 }
-
-
-def number(value: float | None) -> str:
-    if value is None:
-        return "-"
-    return f"{value:,.{0 if abs(value) >= 1000 else 1 if abs(value) >= 100 else 2 if abs(value) >= 1 else 3}f}"
 
 
 def printable(text: str) -> str:
@@ -125,22 +122,19 @@ def rank(result: Result) -> list[str]:
     return [*policy_table(result), "", f"Answers: {result['answers']}{saved}"]
 
 
-def report_cells(rows: list[Result]) -> list[list[str]]:
-    cells = [["setting", "seeds", "mean return", "IQM", "95% interval", "score", "steps", "seconds"]]
-    for row in rows:
-        interval = "-" if row["return_low"] is None else f"{number(row['return_low'])} to {number(row['return_high'])}"
-        score, steps = row["normalized_score"], row["steps"]
-        returns = [number(row["return_mean"]), number(row["return_iqm"]), interval]
-        budget = ["-" if steps is None else f"{steps:,.0f}", f"{row['seconds']:,.0f}"]
-        cells.append(
-            [printable(row["name"]), str(row["seeds"]), *returns, "-" if score is None else f"{score:.2f}", *budget]
-        )
-    return cells
-
-
 def report(result: Result) -> list[str]:
-    table = _aligned([[*row, ""] for row in report_cells(result["settings"])])
-    return [*table, "", *map(printable, result["notes"]), f"Page  {result['page']}", f"CSV   {result['csv']}"]
+    lines = []
+    for table in (*tables.results(result), tables.budgets(result)):
+        body = list(table.body())
+        cells = [[table.title, *table.header[1:], "folder" if table.key == "name" else ""]]
+        for row, (name, *values) in (each for _, rows in body for each in rows):
+            cells.append([f"    {printable(name)}", *values, printable(row["name"]) if table.key == "name" else ""])
+        aligned = iter(_aligned(cells))
+        lines.append(next(aligned))
+        for task, rows in body:
+            lines += [f"  {printable(task)}", *(next(aligned) for _ in rows)]
+        lines.append("")
+    return [*lines, *map(printable, result["notes"]), *(f"Wrote {printable(path)}" for path in result["files"])]
 
 
 def demos(result: Result) -> list[str]:

@@ -7,6 +7,9 @@ import sys
 import threading
 from typing import Any
 
+MOST_CHANCES = 50_000
+"""wandb infers a type for each number in a list, which is slow."""
+
 
 def main() -> None:
     messages: queue.Queue[list[Any]] = queue.Queue()
@@ -34,8 +37,11 @@ def main() -> None:
         if kind == "summary":
             run.summary.update(payload)
         elif kind == "table":
-            columns = list(dict.fromkeys(key for row in payload for key in row if key != "prob_beats_demos"))
-            run.log({"policies": wandb.Table(columns, [[row.get(key) for key in columns] for row in payload])})
+            rows = payload["rows"]
+            columns = list(dict.fromkeys(key for row in rows for key in row))
+            if sum(len(row.get("prob_beats_demos") or ()) for row in rows) > MOST_CHANCES:
+                columns.remove("prob_beats_demos")
+            run.log({payload["name"]: wandb.Table(columns, [[row.get(key) for key in columns] for row in rows])})
         elif kind == "image":
             run.log({payload["name"]: wandb.Image(payload["path"])})
         else:

@@ -37,6 +37,16 @@ REPORTED = (
     "policy_loss",
     "policy_loss_bound",
 )
+BOUNDS = (
+    "name",
+    "mean",
+    "lower_bound",
+    "bound_error",
+    "prob_beats_best_demo",
+    "policy_loss_bound",
+    "suspect",
+    "reason",
+)
 log = logging.getLogger(__name__)
 
 
@@ -181,11 +191,14 @@ def _track(session: Session, result: dict[str, Any]) -> None:
     """Clips stay here, since they may show demonstrations."""
     images = [Path(result["plot"])] if "plot" in result else []
     if "posterior" in result and session.tracker.process:
-        from rlx.report import plots
+        from rlx.report import panels, plots
 
         images.append(session.folder.path / "bounds.png")
         with atomic_write(images[-1]) as file:
-            file.write(plots.as_png(plots.bounds(result["policies"], result["delta"])))
+            file.write(plots.render(panels.bounds(Path(result["run"]), Path(result["posterior"]), result), "png"))
+        shared = {key: result[key] for key in ("delta", "converged", "superseded")}
+        rows = [{key: row[key] for key in BOUNDS if key in row} | shared for row in result["policies"]]
+        session.tracker.send("table", {"name": "bounds_table", "rows": rows})
     for path in images:
         session.tracker.send("image", {"name": path.stem, "path": str(path.resolve())})
-    session.tracker.send("table", result["policies"])
+    session.tracker.send("table", {"name": "policies", "rows": result["policies"]})

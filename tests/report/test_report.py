@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 from pathlib import Path
 
@@ -6,26 +7,13 @@ import numpy as np
 import pytest
 from browser import chromium
 from conftest import refusal, result, run, start
-from hypothesis import given
-from hypothesis import strategies as st
-from scipy import stats
+from PIL import Image
 
 from rlx.report.clips import SIDE, TRACE_HEIGHT, read_clip
-from rlx.report.comparison import bootstrap_interval, interquartile_mean
 
 QUICK = ("algo=bc", "env=pendulum", "steps=50")
 MARKUP = "<img src=x onerror=document.title='ran'> $x^$"
-
-
-@given(st.lists(st.floats(-1e4, 1e4), min_size=1, max_size=30))
-def test_the_interquartile_mean_is_scipys(values):
-    assert interquartile_mean(np.array(values)) == pytest.approx(stats.trim_mean(values, 0.25), abs=1e-6)
-
-
-def test_the_interval_is_scipys():
-    values = np.random.default_rng(1).exponential(size=12)
-    expected = stats.bootstrap([values], np.mean, method="percentile", rng=2).confidence_interval
-    assert bootstrap_interval(values) == pytest.approx(tuple(expected), rel=0.05)
+PHONE = {"width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": True}
 
 
 def test_seeds_fold_together_and_words_choose_runs():
@@ -59,16 +47,23 @@ def test_the_page_stands_alone_and_names_stay_text():
         assert [row["name"] for row in csv.DictReader(file)] == [MARKUP, "'=1+1"]
     with chromium() as browser:
         browser.get(Path(reported["page"]).resolve().as_uri())
-        assert [cell.text for cell in browser.find_elements("css selector", "td:first-child")] == [MARKUP, "=1+1"]
-        titles = " ".join(each.text for each in browser.find_elements("tag name", "h3"))
+        assert [cell.text for cell in browser.find_elements("css selector", "td small")] == [MARKUP, "=1+1"]
+        titles = " ".join(each.text for each in browser.find_elements("css selector", "h2, h3"))
         assert all(
             part in titles for part in ("Pendulum", "Discriminator", "Pre-training", "Recon", "Posterior", "Bounds")
         )
         assert browser.execute_script(
-            "return [...document.images].every(i => i.src.startsWith('data:') && i.width > 500)"
+            "return [...document.images].every(i => i.src.startsWith('data:') && i.naturalWidth > 300)"
         )
         assert browser.title == "rlx report"
-        browser.save_screenshot("report.png")
+        browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", PHONE)
+        assert browser.execute_script("return document.documentElement.scrollWidth") == PHONE["width"]
+        for scheme, light in (("light", True), ("dark", False)):
+            media = {"features": [{"name": "prefers-color-scheme", "value": scheme}]}
+            browser.execute_cdp_cmd("Emulation.setEmulatedMedia", media)
+            for part in ("table", "img"):
+                shot = Image.open(io.BytesIO(browser.find_element("tag name", part).screenshot_as_png))
+                assert (np.mean(shot.convert("L")) > 128) == light
 
 
 @pytest.mark.parametrize(
