@@ -9,7 +9,7 @@ from rlx.report.summaries import printable
 from rlx.report.tables import Table
 
 MARK = "Written by rlx report"
-COLUMN, PAGE = 27, 45
+COLUMN, PAGE = 26, 45
 """The widths of a paper's column and of its text, in ems of a table's font."""
 TEX = {each: rf"\{each}" for each in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -33,8 +33,8 @@ def spell_out(text: str, available: Callable[[str], object]) -> str:
 
 def _in_pdflatex(character: str) -> bool:
     """With no package loaded."""
-    _, *accents = unicodedata.normalize("NFD", character)
-    return character in "ßæÆøØœŒłŁ" or (character <= "ž" and len(accents) == 1 and accents[0] in TEX_ACCENTS)
+    accents = unicodedata.normalize("NFD", character)[1:]
+    return character in "ßæÆøØœŒłŁ" or (character <= "ž" and len(accents) == 1 and accents in TEX_ACCENTS)
 
 
 def _tex(text: str) -> str:
@@ -47,7 +47,7 @@ def latex(tables: Sequence[Table]) -> str:
     for table in tables:
         body = list(table.body())
         columns = zip(table.header, *(cells for _, rows in body for _, cells in rows), strict=True)
-        names, *numbers = (0.5 * max(map(len, column)) + 0.7 for column in columns)
+        names, *numbers = (0.5 * max(len(spell_out(each, _in_pdflatex)) for each in column) + 0.7 for column in columns)
         kind, wrapped = "table" + "*" * (names + sum(numbers) > COLUMN), names + sum(numbers) > PAGE
         layout = (f"p{{{PAGE - sum(numbers):.1f}em}}" if wrapped else "l") + "r" * len(numbers)
         lines += [rf"\begin{{{kind}}}", r"\centering", rf"\caption{{{_tex(table.caption)}}}"]

@@ -78,7 +78,8 @@ def tasks(described: Sequence[Described]) -> list[str]:
 
 def methods(described: Sequence[Described], tasks: Sequence[str]) -> list[str]:
     """The algorithm with the keys that were typed for it, and then whatever tells rivals on one task apart."""
-    rivals, names = defaultdict(list), {}
+    rivals = defaultdict(list)
+    names: dict[int, str] = {}
     for index, (each, task) in enumerate(zip(described, tasks, strict=True)):
         rivals[task, _algorithm(each), *_details(each, _typed(each))].append(index)
     for (_, algorithm, *typed), indices in rivals.items():

@@ -20,6 +20,7 @@ def _drawn(each: Iterable[panels.Panel]) -> list[tuple[panels.Panel, str]]:
 
 def page(settings: Sequence[Setting], compared: dict[str, Any], notes: list[str]) -> str:
     """What cannot be drawn is added to `notes`."""
+    sections: list[tuple[str, list[str], list[Any]]]
     sections = [(title, [], _drawn(each)) for title, each in panels.comparisons(settings, compared, notes).items()]
     details = []
     for setting in settings[:MOST_DETAILED]:

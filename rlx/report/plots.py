@@ -72,7 +72,7 @@ def _title(figure: Figure, text: str) -> None:
 
 
 def _legend(figure: Figure, entries: Mapping[str, Any]) -> None:
-    columns = 2 if max(map(len, entries)) <= 19 else 1
+    columns = 2 if max(map(len, entries)) <= 21 else 1
     labels = [_label(name, 44) for name in entries]
     figure.legend(entries.values(), labels, loc="outside lower center", ncols=columns, labelspacing=0.3, borderpad=0)
     lines = sum(label.count("\n") + 1 for label in labels)
@@ -112,7 +112,12 @@ def _band(axes: Axes, runs: Sequence[Run], metric: str, along: str, drawn: Row) 
         for side in (np.minimum(x, start), np.maximum(x, end)) if start <= end else (x,):
             if len(own := np.unique(side)) > 1 or start > end:
                 marker = drawn.get("marker", "." if len(own) == 1 else None)
-                thin = {"linewidth": 0.5, "marker": marker, "markersize": 2, "markevery": [-1]}
+                thin: Row = {
+                    "linewidth": 0.5,
+                    "marker": marker,
+                    "markersize": 2,
+                    "markevery": [-1 if own[-1] > end else 0],
+                }
                 axes.plot(own, np.interp(own, x, y), **drawn | thin)
     if start <= end:
         x = np.unique(curves[0][0].clip(start, end))
@@ -131,7 +136,7 @@ def learning_curves(
     figure, (axes,) = _figure(1.9)
     for setting in settings:
         _band(axes, setting.runs, metric, along, looks[setting.method])
-    entries = {each.method: Line2D([], [], **looks[each.method]) for each in settings}
+    entries = {f"{each.method} (n={len(each.runs)})": Line2D([], [], **looks[each.method]) for each in settings}
     for name, level in levels.items():
         dots = {"color": "black", "linestyle": (0, (1, 1.5 * (1 + sum(DEMONSTRATOR in each for each in entries))))}
         entries[name] = axes.axhline(level, **looks.get(name, dots))
@@ -181,7 +186,8 @@ def metric_curves(setting: Setting, metrics: Sequence[str]) -> Figure:
     for axes, metric in zip(panels, metrics, strict=False):
         _band(axes, setting.runs, metric, "step", {"color": COLOURS[0]})
         name = metric.split("/")[-1].replace("eval_return", "true return").removeprefix("eval_")
-        axes.set_title(_label(name.replace("_", " "), 20))
+        is_loss = metric.startswith("pretrain/") and "accuracy" not in name
+        axes.set_title(_label(name.replace("_", " ") + " loss" * is_loss, 20))
     for unused in panels[len(metrics) :]:
         unused.remove()
     figure.supxlabel("snippet pairs" if metrics[0].startswith("pretrain/") else "environment steps", fontsize=8)
@@ -205,7 +211,7 @@ def reconstructions(inputs: np.ndarray, decoded: np.ndarray) -> Figure:
         entries = {"observed": axes.plot(observed, color=COLOURS[0])[0], "decoded": axes.plot(own, **look(0, True))[0]}
         axes.xaxis.set_major_locator(MaxNLocator(3, integer=True))
     for axes in panels[-2:]:
-        axes.set_xlabel("place in the observation", fontsize=7)
+        axes.set_xlabel("component", fontsize=7)
     figure.supylabel("standardised value", fontsize=8)
     _legend(figure, entries)
     return figure
@@ -242,9 +248,10 @@ def traces(draws: np.ndarray) -> Figure:
 
 
 def _density(axes: Axes, draws: np.ndarray, place: int, colour: str) -> Any:
-    counts, edges = np.histogram(draws, 24, tuple(np.quantile(draws.astype(float), [0.005, 0.995])))
-    if edges[-1] - edges[0] == 1 and np.ptp(draws) < 1:  # NumPy's range for draws that are all alike
+    low, high = np.quantile(draws.astype(float), [0.005, 0.995])
+    if np.isclose(low, high, atol=0):
         return None
+    counts, edges = np.histogram(draws.astype(float), 24, (low, high))
     smooth = np.convolve(counts, [1, 2, 1], "same")
     height = 0.45 * smooth / smooth.max()
     x = (edges[1:] + edges[:-1]) / 2
@@ -278,7 +285,7 @@ def bounds(policies: Sequence[Row], delta: float, draws: Mapping[int, np.ndarray
         uneven := np.abs(means).max() > 20 * typical > 0
     ):  # one policy that exploits the reward must not flatten the rest
         axes.set_xscale("symlog", linthresh=10 ** np.ceil(np.log10(typical)), linscale=2)
-        axes.xaxis.get_major_locator().set_params(numticks=4)
+        axes.locator_params("x", numticks=4)
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: EngFormatter(sep="")(value)))
     axes.set_xlabel("learned return" + " (log scale)" * bool(uneven))
     if title:

@@ -39,7 +39,7 @@ def return_draws(run: Path, path: Path, policies: Sequence[dict[str, Any]], delt
             for place, policy in enumerate(policies):
                 for each, row in known:
                     named = each.name.removeprefix("policy_") == policy["name"].removeprefix("policy_")
-                    if named and place not in found and np.shape(each.features) == posterior.mean.shape:
+                    if named and place not in found and np.asarray(each.features).shape == posterior.mean.shape:
                         draws, mean = judge.returns(each, row)
                         bound = policy["lower_bound"] is None or np.isclose(
                             lower_bound(draws, delta), policy["lower_bound"]

@@ -84,7 +84,7 @@ def test_no_curve_is_drawn_where_its_seeds_have_no_data():
     spans = {(line.get_xdata()[0], line.get_xdata()[-1], *set(line.get_ydata())) for line in curves}
     assert spans == {(1, 4, 0), (4, 6, 5), (6, 9, 10)}
     assert (cloning.get_ydata()[0], demonstrator.get_ydata()[0]) == (-30, 100)
-    assert [each.get_text() for each in figure.legends[0].texts] == ["GAIL", "Cloning", "Demonstrator"]
+    assert [each.get_text() for each in figure.legends[0].texts] == ["GAIL (n=2)", "Cloning", "Demonstrator"]
 
 
 def test_curves_differ_in_grey():
