@@ -25,7 +25,7 @@ ranking: return # or order: the episodes are listed worst first
 preferences: null
 features: null
 init: null
-reward: null # for algo=rl: a run whose learned reward to optimise, instead of the true one
+reward: null # for algo=rl: a run whose learned reward to optimise, instead of the true one; or constant, +1 a step
 reward_estimate: cvar # of a posterior or an ensemble: guard against its worst draws; or mean, map
 
 policies: null

@@ -59,9 +59,14 @@ def grid(title: str, single: bool) -> np.ndarray:
     for name, seed in product(arguments.tasks, arguments.seeds):
         demonstrations(name, seed)
     results = side_by_side(lambda case: train(*case, single), cases := list(product(*axes)))
-    found = [(score(case[0], case[2], each["return_mean"]), each["seconds"]) for case, each in zip(cases, results, strict=True)]
+    found = [
+        (score(case[0], case[2], each["return_mean"]), each["seconds"])
+        for case, each in zip(cases, results, strict=True)
+    ]
     values = np.reshape(found, (*map(len, axes), 2))
-    cells = [[f"{', '.join(f'{x:.2f}' for x in each[:, 0])} ({each[:, 1].max():.0f} s)" for each in row] for row in values]
+    cells = [
+        [f"{', '.join(f'{x:.2f}' for x in each[:, 0])} ({each[:, 1].max():.0f} s)" for each in row] for row in values
+    ]
     print_table([title, *axes[1]], [[name, *row] for name, row in zip(arguments.tasks, cells, strict=True)])
     return values[..., 0]
 

@@ -63,7 +63,10 @@ def fifty() -> list[bool]:
 
 
 def questions() -> list[bool]:
-    chosen, random = measure(arguments.tasks, "algo.labels=25"), measure(arguments.tasks, "algo.labels=50", "algo.questions=random")
+    chosen, random = (
+        measure(arguments.tasks, "algo.labels=25"),
+        measure(arguments.tasks, "algo.labels=50", "algo.questions=random"),
+    )
     return [report_target("lead of 25 chosen questions over 50 random ones", np.mean(chosen - random), 0)]
 
 

@@ -1,5 +1,7 @@
 """Small environments with unusual spaces, used as `env.id=toy_envs:Name-v0`."""
 
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
@@ -75,3 +77,66 @@ class Slide(gym.Env):
 
 
 gym.register("Slide-v0", Slide, max_episode_steps=20)
+
+
+class OtherUnits(gym.Wrapper):
+    """Powers of two, so that rounding is the same."""
+
+    SEEN, ACTED = np.float32([2**12, 2**-10, 1]), 2**6
+
+    def __init__(self, env):
+        super().__init__(env)
+        self.observation_space = spaces.Box(-np.inf, np.inf, (3,))
+        self.action_space = spaces.Box(env.action_space.low * self.ACTED, env.action_space.high * self.ACTED)
+
+    def reset(self, **options):
+        obs, info = self.env.reset(**options)
+        return obs * self.SEEN, info
+
+    def step(self, action):
+        obs, *rest = self.env.step(action / self.ACTED)
+        return obs * self.SEEN, *rest
+
+
+class Doors(gym.Env):
+    """Both ends of the hall end the episode, as soon as each other. Only the last state shows which was the way out."""
+
+    observation_space = spaces.Box(-1, 1, (2,))
+    action_space = spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.time = 0
+        return np.zeros(2, np.float32), {}
+
+    def step(self, action):
+        self.time += 1
+        over = self.time == 4
+        side = over * (2 * action - 1)
+        return np.float32([self.time / 4, side]), float(side), over, False, {}
+
+
+gym.register("Doors-v0", Doors, max_episode_steps=20)
+
+
+def faster(left, right):
+    return "left" if left["actions"].sum() > right["actions"].sum() else "right"
+
+
+def moody(left, right):
+    """It does what the file `mood` says, after three answers."""
+    with Path("asked").open("a") as log:
+        print(left["observations"].sum(), file=log)
+    mood = Path("mood").read_text() if len(Path("asked").read_text().split()) > 3 else "calm"
+    if mood == "angry":
+        raise KeyError("no")
+    return faster(left, right) if mood == "calm" else mood
+
+
+class Paid(gym.RewardWrapper):
+    def __init__(self, env, pay=1):
+        super().__init__(env)
+        self.pay = pay
+
+    def reward(self, reward):
+        return self.pay * reward

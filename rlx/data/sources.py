@@ -29,6 +29,10 @@ class Sources(Settings):
     reward: str | None
     reward_estimate: str = one_of("cvar", "mean", "map")
 
+    @property
+    def constant_reward(self) -> bool:
+        return self.reward == "constant" and not Path("constant/manifest.json").exists()
+
     def demonstrations_file(self, task: Task | None, skill: Skill, digest: str | None = None) -> Path | None:
         """The typed file, or else a bundled one: that with the `digest` which a run recorded, if there is one."""
         from rlx.data.load import locate

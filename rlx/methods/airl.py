@@ -69,11 +69,15 @@ class Airl(Adversarial):
         return [] if self.settings.state_only else ["algo.sparsity"]
 
     def end_round(self, step: int, absorbing: AbsorbingState) -> None:
-        if step >= FIRST_KEPT * (1 + len(self.discriminator.past)) ** 2:
-            absorbing.keep(self.discriminator, self.g)
+        """Keep copies of g, from steps that grow as the squares do."""
+        past, absorbed = self.discriminator.past, self.discriminator.absorbed
+        if step >= FIRST_KEPT * (1 + len(past)) ** 2:
+            best, offset = absorbing.logits()
+            past.keep(self.g, offset)
+            absorbed += absorbing.matters * absorbed.new_tensor([absorbing.worst, best, 1])
 
     def restore(self, state: State) -> None:
-        self.discriminator.make_room(self.g, state)
+        self.discriminator.past.resize(self.g, state)
         super().restore(state)
 
     def learned_reward(self, steps: Transitions) -> np.ndarray:
@@ -81,7 +85,7 @@ class Airl(Adversarial):
 
         The last g only tells a skilled policy from the demonstrator, and is flat or wrong where a new policy starts.
         """
-        return self.discriminator.mean_reward(self.g, steps, self.gamma)
+        return self.discriminator.mean_reward(self.g, steps)
 
     def save(self, setup: Setup, learner: Any) -> dict[str, Any]:
         demonstrated = reward_sums(self.learned_reward, setup.demonstrations.episodes).mean()
@@ -93,5 +97,5 @@ class Airl(Adversarial):
         self.restore(run.state(DISCRIMINATOR))
         self.discriminator.to(run.compute.start(run.task))
         state_only = self.settings.state_only
-        file, endings = run.file(DISCRIMINATOR), bool(self.discriminator.past_endings)
+        file, endings = run.file(DISCRIMINATOR), self.discriminator.endings.known
         return SavedReward(run, file, self.learned_reward, not state_only, endings, transfers=state_only)

@@ -3,6 +3,9 @@
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
+from rlx.core.episodes import Transitions
 from rlx.core.errors import InputError
 from rlx.core.plugins import register
 from rlx.core.protocols import FeatureMap, Learner, Reward
@@ -34,12 +37,16 @@ class Rl(Reinforcing):
     reads_endings = False
 
     def keys(self, env: Env | None, sources: Sources) -> list[str]:
-        if sources.reward:
+        if sources.reward and not sources.constant_reward:
             return ["env", "seed", "init", "rl", "reward", "reward_estimate", "posterior", "preferences", "delta"]
         return [*super().keys(env, sources), "rl", "reward"]
 
     def idle_keys(self, env: Env | None, sources: Sources) -> list[str]:
-        return [] if sources.reward and sources.reward_estimate == "cvar" else ["algo.mean_weight"]
+        return (
+            []
+            if sources.reward and not sources.constant_reward and sources.reward_estimate == "cvar"
+            else ["algo.mean_weight"]
+        )
 
     def implied(self, typed: set[str], values: dict[str, Any], folder: StageFolder) -> dict[str, Any]:
         """A run goes on with the estimate that it began with, whatever the default is by now."""
@@ -51,7 +58,7 @@ class Rl(Reinforcing):
         self.yardstick(setup)
         setup.derive(optimizer_rules(setup.rl, setup.task, None))
         if not (reward := setup.reward):
-            if not setup.task.rewarded:
+            if not (setup.task.rewarded or setup.sources.reward):
                 raise InputError("this MDP has no true_weights, so algo=rl has no reward to optimise.")
             return
         reward.check_fits(setup.task)
@@ -98,10 +105,14 @@ class Rl(Reinforcing):
         from rlx.rl.reinforcement import ReinforcementLearner
 
         saved, settings = setup.reward, self.settings
-        reward = self._reward(setup, saved) if saved else None
+        reward = self._reward(setup, saved) if saved else _one_a_step if setup.sources.reward else None
         examples = saved.run.examples() if saved and settings.clone_steps and not setup.start else None
         actor = new_actor(setup, setup.rl, examples)
         optimizer = new_optimizer(setup, actor, by_life=True)
         if examples and not StageFolder(setup.folder).checkpoint.exists():
             WarmStart(actor, examples, examples.rows(), setup.seed).clone(settings.clone_steps)
         return ReinforcementLearner(optimizer, setup.seed, not (setup.start or examples), reward, settings.novelty)
+
+
+def _one_a_step(steps: Transitions) -> np.ndarray:
+    return np.ones(len(steps), np.float32)

@@ -12,11 +12,13 @@ from rlx.core.episodes import Episodes, Transitions
 from rlx.core.protocols import State
 from rlx.envs.task import Task
 from rlx.nets import networks
+from rlx.nets.endings import Endings
 from rlx.nets.parts import plugin_trunk, sparsity_loss
 
 SMALL_CNN = ((16, 8, 4), (32, 4, 2))
-NO_LIMIT = 1e9
 MOST_AVERAGED, MOST_AVERAGED_ON_PIXELS = 64, 6
+AFTERLIFE = 50
+"""The steps for which the saved reward counts the absorbing state: as far as `algo=rl` looks ahead by default."""
 
 
 class Batch(NamedTuple):
@@ -66,26 +68,22 @@ class History(nn.ModuleList):
     """Copies of a network from along its training."""
 
     @torch.no_grad()
-    def keep(self, network: ScalarNet, offset: float, gain: float = 1) -> None:
+    def keep(self, network: ScalarNet, offset: float) -> None:
         self.append(deepcopy(network).requires_grad_(False))
-        weight, bias = self[-1].get_submodule(f"head.{len(network.head) - 1}").parameters()
-        weight.mul_(gain)
-        bias.mul_(gain)[0] += offset
+        self[-1].get_parameter(f"head.{len(network.head) - 1}.bias")[0] += offset
 
-    def resize(self, network: ScalarNet, count: int) -> None:
+    def resize(self, network: ScalarNet, state: State) -> None:
         """Make room for saved copies."""
         del self[:]
+        count = len({name.split(".")[1] for name in state if name.startswith("past.")})
         self.extend(deepcopy(network).requires_grad_(False) for _ in range(count))
-
-    def mean(self, most: int, *inputs: Tensor) -> Tensor:
-        return torch.stack([each.forward(*inputs) for each in list(self)[:: -(-len(self) // most)]]).mean(dim=0)
 
 
 class Discriminator(nn.Module):
     """The networks that an adversarial method trains, and the encoding of their inputs."""
 
-    limits: Tensor
-    """Of the reward that is kept: the worst ending's, and the best one's."""
+    absorbed: Tensor
+    """Sums, over the copies in `past` since an episode first terminated: of the worst logit, a good ending's, and 1."""
 
     def __init__(self, task: Task, state_only: bool, hidden: Sequence[int], network: str | None) -> None:
         super().__init__()
@@ -94,18 +92,22 @@ class Discriminator(nn.Module):
         self.action_size = 0 if state_only else self.action_inputs.shape[0]
         self.hidden, self.network, self.reads_next_obs = hidden, network, True
         self.action_space = task.action_space
-        self.ending = self.add("ending", actions=False)
-        self.past, self.past_endings = History(), History()
-        self.register_buffer("limits", torch.tensor([-NO_LIMIT, NO_LIMIT]))
+        self.endings, self.past = Endings(self.inputs.shape), History()
+        self.register_buffer("absorbed", torch.zeros(3))
 
     @property
     def device(self) -> torch.device:
-        return networks.device_of(self)
+        return self.absorbed.device
 
     def fit(self, episodes: Episodes, rows: np.ndarray, random: Episodes | None) -> None:
         self.inputs.fit(episodes, rows, random)
         if self.action_inputs.is_vector and episodes.actions is not None:
             self.action_inputs.standardize(*networks.used_range(self.action_space, episodes.actions[rows]))
+        if len(last := episodes.offsets[1:][episodes.terminated] - 1):
+            self.endings.fit(self.encode_obs(episodes.transitions(last).next_obs))
+
+    def failure(self, last_obs: np.ndarray) -> Tensor:
+        return self.endings(self.encode_obs(last_obs))
 
     def add(self, name: str, actions: bool = True, observations: int = 1) -> ScalarNet:
         """A new network, which reads so many observations side by side."""
@@ -113,10 +115,6 @@ class Discriminator(nn.Module):
         net = ScalarNet([width * observations, *image], self.action_size * actions, self.hidden, self.network)
         self.add_module(name, net)
         return net
-
-    def make_room(self, network: ScalarNet, state: State) -> None:
-        for name, each in (("past", network), ("past_endings", self.ending)):
-            getattr(self, name).resize(each, len({key.split(".")[1] for key in state if key.startswith(f"{name}.")}))
 
     def encode_obs(self, obs: np.ndarray) -> Tensor:
         return self.inputs(self._tensor(obs))
@@ -130,22 +128,26 @@ class Discriminator(nn.Module):
         return Batch(*self.encode_step(steps.obs, steps.actions), next_obs, self._tensor(steps.terminated))
 
     @torch.inference_mode()
-    def mean_reward(self, network: ScalarNet, steps: Transitions, gamma: float) -> np.ndarray:
-        """The mean of the network's past copies. A terminating step also gets all that its ending is worth."""
+    def mean_reward(self, network: ScalarNet, steps: Transitions) -> np.ndarray:
+        """The mean of the network's past copies, shifted so that nothing is earned after a termination."""
         most = MOST_AVERAGED_ON_PIXELS if self.inputs.pixels else MOST_AVERAGED
+        members = list(self.past)[:: -(-len(self.past) // most) or 1] or [network]
         inputs = self.encode_step(steps.obs, steps.actions)
-        worst, best = self.limits.tolist()
-        rewards = (self.past.mean(most, *inputs) if self.past else network(*inputs)).clamp(worst, best)
-        if not self.past_endings:
-            return (rewards - (worst if worst > -NO_LIMIT else 0)).numpy(force=True)
+        rewards = torch.stack([member.forward(*inputs) for member in members]).mean(dim=0)
+        if not self.absorbed[2]:
+            return rewards.numpy(force=True)
+        worst, best, _ = (self.absorbed / self.absorbed[2]).tolist()
+        if not self.endings.known:
+            return (rewards - worst).relu().numpy(force=True)
+        # No step is worth more than a good ending, or a new policy would linger there.
+        rewards = rewards.clamp(worst, best) - best
         if (ended := steps.terminated).any():
-            later = self.past_endings.mean(most, self.encode_obs(steps.next_obs[ended])).clamp(worst, best)
-            rewards[ended] += gamma / (1 - gamma) * (later - best)
-        return (rewards - best).numpy(force=True)
+            rewards[ended] += AFTERLIFE * (worst - best) * self.failure(steps.next_obs[ended])
+        return rewards.numpy(force=True)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return networks.to_tensor(array, self.device)
 
     def restore(self, state: State) -> None:
-        newer = self.ending.state_dict(prefix="ending.") | {"limits": self.limits}  # than format 1
+        newer = self.endings.state_dict(prefix="endings.") | {"absorbed": self.absorbed}  # than format 1
         networks.load_weights(self, newer | state)

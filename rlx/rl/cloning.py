@@ -22,8 +22,8 @@ QUICK_CLONING = Cloning(
 )
 """For a clone that is only a starting point."""
 FOLDS, MOST_NOISE = 5, -0.5
-HOPELESS = 1.0
-"""In nats a step: a held-out loss that has risen by so much will not come back."""
+HOPELESS = 1.5
+"""A held-out loss that has risen by this factor will not come back."""
 
 
 class CloningLearner:
@@ -89,21 +89,24 @@ class WarmStart(CloningLearner):
         held = held[np.unique(np.linspace(0, len(held) - 1, 8 * self.settings.batch).astype(int))]
         best, needed, weights = np.inf, 0, self.actor.state_dict()
         for done in self.converge(most, np.concatenate(folds) if len(self.rows) >= FOLDS else None):
-            with torch.no_grad():
-                if (loss := self.loss(held).item()) < best:
-                    best, needed, weights = loss, done, deepcopy(self.actor.state_dict())
-            if loss > best + HOPELESS and done > 4 * needed > 0:
+            if (loss := self._held_out_loss(held)) < best:
+                best, needed, weights = loss, done, deepcopy(self.actor.state_dict())
+            if loss > HOPELESS * best and done > max(4 * needed, most // 4):
                 break
         self.actor.load_state_dict(weights)
-        self._widen_noise(held)
+        if not self.actor.choices:  # the noise grows to the size of the errors
+            wanted = (1.5 * self._errors(held).sqrt()).log().clamp(max=MOST_NOISE)
+            self.actor.log_std.detach().clamp_(min=wanted)
         self.fit(self.rows, needed // FOLDS + 1, self.settings.lr / 8)
         return needed / most
 
     @torch.no_grad()
-    def _widen_noise(self, rows: np.ndarray) -> None:
-        """To the size of the clone's errors."""
+    def _held_out_loss(self, rows: np.ndarray) -> float:
+        return (self.loss(rows) if self.actor.choices else self._errors(rows).sum()).item()
+
+    def _errors(self, rows: np.ndarray) -> Tensor:
+        """Mean squares, of actions as they are clipped: to overshoot a bound that the demonstrator hit is no error."""
         actor, actions = self.actor, self.episodes.actions
-        if not actor.choices and actions is not None:
-            errors = actor.act(self.episodes.observations[rows], np.random.default_rng(0), False) - actions[rows]
-            spread = to_tensor(errors, device_of(actor)).square().mean(dim=0).sqrt() / actor.radius
-            actor.log_std.copy_(actor.log_std.maximum((1.5 * spread).log().clamp(max=MOST_NOISE)))
+        assert actions is not None
+        errors = actor.act(self.episodes.observations[rows], np.random.default_rng(0), False) - actions[rows]
+        return (to_tensor(errors, device_of(actor)) / actor.radius).square().mean(dim=0)

@@ -109,7 +109,7 @@ def _reward(job: Job, saved: Run) -> SavedReward | None:
     if job.method.has_reward:
         posterior = find_posterior(job, saved) if job.method.has_posterior else None
         return method_of(saved).reward(saved, "mean", posterior)
-    if not job.options.reward:
+    if not job.options.reward or job.options.constant_reward:
         return None
     if not Path(job.options.reward).exists() and "reward" not in job.typed:
         log.info(f"{job.options.reward} is not here, so only true returns are given. If it has moved, give reward=.")

@@ -145,7 +145,7 @@ def open_session(job: Job, folder: StageFolder, stage: str, manifest: dict[str, 
         project=job.wandb.project,
         entity=job.wandb.entity,
         job_type=stage,
-        config=job.config | {"run": str(run)},
+        config=job.config | {"run": str(run), "derived": manifest.get("derived", {})},
         **_wandb_names(job, run, folder.path if stage == "mcmc" else None),
     )
     status = 1

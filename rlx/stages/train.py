@@ -82,7 +82,8 @@ def _train(
     folder.check_usable()
     method, own, before = job.method, identity.training_settings(job), (folder.manifest() or {}).get("inputs", {})
     inputs, used = identity.input_digests(own), identity.plugins_used(job)
-    reward = open_reward(job, before.get("posterior")) if "reward" in own and job.options.reward else None
+    learned = "reward" in own and job.options.reward and not job.options.constant_reward
+    reward = open_reward(job, before.get("posterior")) if learned else None
     asked = {"ranked_later": ranked_later, "on_demand": on_demand, "budgeted": "steps" in job.typed}
     setup = _setup(job, folder, reward=reward, bundled_digest=before.get("demos") if continued else None, **asked)
     code = {"env": setup.task.source if "env" in own else None, "plugins": source_digest(used)}
