@@ -57,7 +57,7 @@ def own_env(task: Task) -> Iterator[Any]:
     """One gymnasium environment of a task that has them, made with the task's arguments."""
     with closing(task.make_engine(1)) as engine:
         if hasattr(engine, "envs"):
-            yield engine.envs.envs[0]
+            yield engine.envs[0]
         else:  # robots are batched only where they have no arguments
             with gym.make(task.name) as env:
                 yield env

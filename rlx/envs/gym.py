@@ -1,14 +1,15 @@
-"""Any gymnasium environment, through gymnasium's vector API."""
+"""Any gymnasium environment."""
 
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector.utils import concatenate, create_empty_array
 
 from rlx.core import plugins
 from rlx.core.errors import InputError
@@ -24,25 +25,39 @@ DEFAULT_HORIZON = 1000
 
 
 class GymEngine:
+    """A plain loop. SyncVectorEnv also merges infos, and stacks every observation at each reset."""
+
     def __init__(self, make_env: Callable[[], gym.Env], count: int) -> None:
-        self.envs = gym.vector.SyncVectorEnv([make_env] * count, autoreset_mode=gym.vector.AutoresetMode.DISABLED)
+        self.envs = [make_env() for _ in range(count)]
+        self.observation_space, self.action_space = self.envs[0].observation_space, self.envs[0].action_space
+        for env in self.envs[1:]:
+            if (env.observation_space, env.action_space) != (self.observation_space, self.action_space):
+                raise InputError(f"{env.unwrapped} has other spaces each time it is made. Fix them with env.kwargs.")
 
     def reset(self, slots: np.ndarray, seeds: np.ndarray) -> np.ndarray:
-        seed_of = dict(zip(slots.tolist(), seeds.tolist(), strict=True))
-        everyone = range(self.envs.num_envs)
-        mask = np.array([slot in seed_of for slot in everyone])
-        obs, _ = self.envs.reset(seed=[seed_of.get(slot) for slot in everyone], options={"reset_mask": mask})
-        return spaces.convert_observations(self.envs.single_observation_space, obs)[slots]
+        starts = zip(slots.tolist(), seeds.tolist(), strict=True)
+        return self._observations([self.envs[slot].reset(seed=seed)[0] for slot, seed in starts])
 
     def step(self, actions: np.ndarray) -> Outcome:
-        obs, reward, terminated, truncated, _ = self.envs.step(
-            spaces.native_actions(self.envs.single_action_space, actions)
-        )
-        obs = spaces.convert_observations(self.envs.single_observation_space, obs)
-        return Outcome(obs, reward, terminated, truncated)
+        pairs = zip(self.envs, spaces.native_actions(self.action_space, actions), strict=True)
+        obs, reward, terminated, truncated, _ = zip(*[env.step(action) for env, action in pairs], strict=True)
+        count = len(obs)
+        ends = np.fromiter(terminated, bool, count), np.fromiter(truncated, bool, count)
+        return Outcome(self._observations(obs), np.fromiter(reward, float, count), *ends)
+
+    def _observations(self, each: Sequence[Any]) -> np.ndarray:
+        space = self.observation_space
+        if isinstance(space, gym.spaces.Box | gym.spaces.Discrete):
+            batch: Any = np.array(each)
+            # What needs casting or refusing is left to gymnasium, which takes several times as long.
+            if batch.dtype == space.dtype and batch.shape[1:] == space.shape:
+                return spaces.convert_observations(space, batch)
+        batch = create_empty_array(space, len(each))
+        return spaces.convert_observations(space, concatenate(space, each, batch))
 
     def close(self) -> None:
-        self.envs.close()
+        for env in self.envs:
+            env.close()
 
 
 def _pendulum_reward(obs: np.ndarray, actions: np.ndarray, next_obs: np.ndarray) -> np.ndarray:
