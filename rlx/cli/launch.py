@@ -27,6 +27,7 @@ from rlx.config.overrides import for_hydra, key_of, quote, value_of
 from rlx.core import plugins
 from rlx.core.errors import InputError
 from rlx.core.version import STARTED
+from rlx.envs.pool import stopping_workers
 from rlx.report import summaries
 from rlx.stages import runs
 
@@ -94,7 +95,7 @@ def run_job(
     started = _process_start.pop() if _process_start else time.monotonic()
     _prepare_process()
     # Standard output is for the result alone, whatever a user's code may print.
-    with redirect_stdout(sys.stderr):
+    with redirect_stdout(sys.stderr), stopping_workers():
         job = replace(make_job(command, overrides, config_dir), started=started)
         if threads and not job.options.threads:
             job = job.with_values({"threads": threads})

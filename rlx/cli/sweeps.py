@@ -118,12 +118,12 @@ class Sweep:
                 wait_for(busy.folder)
 
     def _threads(self) -> int | None:
-        config, cores = HydraConfig.get(), os.process_cpu_count() or 1
+        from joblib import cpu_count  # unlike Python's, it knows a container's quota
+
+        config, cores = HydraConfig.get(), cpu_count()
         launcher = config.runtime.choices["hydra/launcher"]
         if launcher == "joblib":
-            from joblib import cpu_count
-
-            workers = config.launcher.n_jobs if config.launcher.n_jobs > 0 else cpu_count() + 1 + config.launcher.n_jobs
+            workers = config.launcher.n_jobs if config.launcher.n_jobs > 0 else cores + 1 + config.launcher.n_jobs
             return max(1, cores // max(1, min(workers, self.jobs)))
         if launcher == "ray":
             return max(1, int(config.launcher.ray.remote.get("num_cpus", 1)))

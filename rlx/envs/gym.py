@@ -3,17 +3,21 @@
 import re
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 from gymnasium.vector.utils import concatenate, create_empty_array
 
 from rlx.core import plugins
 from rlx.core.errors import InputError
 from rlx.envs import spaces
+from rlx.envs.parallel import Engines, MakeEngine
 from rlx.envs.screens import STATE_OF_OBSERVATION, GymScreen, paint_classic
 from rlx.envs.settings import GymEnv
 from rlx.envs.task import Outcome, Task
@@ -22,6 +26,8 @@ from rlx.store.sources import source_digest
 
 DEFAULT_HORIZON = 1000
 """The time limit of an environment that registers none."""
+
+type Wrap = Callable[[gym.Env], gym.Env]
 
 
 class GymEngine:
@@ -64,17 +70,32 @@ def _pendulum_reward(obs: np.ndarray, actions: np.ndarray, next_obs: np.ndarray)
     return -(np.arctan2(obs[:, 1], obs[:, 0]) ** 2 + 0.1 * obs[:, 2] ** 2 + 0.001 * actions[:, 0] ** 2)
 
 
-def _make(settings: GymEnv, **options: Any) -> gym.Env:
+def _make(settings: GymEnv, bound: Sequence[Wrap] = (), **options: Any) -> gym.Env:
     limit = {} if settings.horizon is None else {"max_episode_steps": settings.horizon}
     env = gym.make(str(settings.id), **{"disable_env_checker": True, **settings.kwargs, **limit, **options})
-    for spec in settings.wrappers:
+    for index, spec in enumerate(settings.wrappers):
         try:
-            env = plugins.bind("wrapper", spec)(env)
+            env = (bound[index] if bound else plugins.bind("wrapper", spec))(env)
         except (TypeError, ValueError, AssertionError) as error:
             raise InputError(f"env.wrappers has {spec}, which does not fit {settings.id}: {error}") from error
         if not isinstance(env, gym.Env):
             raise InputError(f"env.wrappers has {spec}, which must return an environment.")
     return env
+
+
+def _portable(settings: GymEnv, name: str) -> MakeEngine:
+    """For another process, which lacks what a script or a notebook has registered in this one."""
+    spec = gym.spec(name)
+    if isinstance(spec.entry_point, str):  # it may name __main__
+        spec = replace(spec, entry_point=load_env_creator(spec.entry_point))
+    return partial(_engine_elsewhere, settings, spec, [plugins.bind("wrapper", each) for each in settings.wrappers])
+
+
+def _engine_elsewhere(settings: GymEnv, spec: EnvSpec, bound: Sequence[Wrap], count: int) -> GymEngine:
+    if module := str(settings.id).rpartition(":")[0]:
+        import_module(module)
+    gym.registry[spec.id] = spec
+    return GymEngine(partial(_make, settings, bound), count)
 
 
 def _source(settings: GymEnv, env: gym.Env) -> str | None:
@@ -109,7 +130,7 @@ def gym_task(settings: GymEnv, threads: int = 1) -> Task:
         observation_space=spaces.working_observation_space(env.observation_space),
         action_space=spaces.working_action_space(env.action_space),
         horizon=env.spec.max_episode_steps or DEFAULT_HORIZON,
-        make_engine=partial(GymEngine, make_env),
+        make_engine=Engines(name, partial(GymEngine, make_env), partial(_portable, settings, name), threads),
         terminates=settings.terminates,
         true_reward=_pendulum_reward if bare and name == "Pendulum-v1" else None,
         make_screen=partial(GymScreen, make_env) if "rgb_array" in env.metadata.get("render_modes", ()) else None,

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 import yaml
 from conftest import refusal, result, rows_of, run, start
+from joblib import cpu_count
 
 SLIDE = ("algo=rl", "env=gym", "env.id=toy_envs:Slide-v0", "steps=1")
 
@@ -28,7 +29,7 @@ def test_one_failure_is_recorded_and_the_rest_is_not_run_again(launcher):
     (record,) = Path("outputs/multirun").glob("*/failed_*.log")
     assert "toy_envs.py" in record.read_text() and "ZeroDivisionError" in record.read_text()
     (done,), (_,) = Path("outputs").rglob("result.json"), Path("outputs").rglob("error.log")
-    threads = {"basic": None, "ray": 1}.get(launcher, max(1, os.process_cpu_count() // 2))
+    threads = {"basic": None, "ray": 1}.get(launcher, max(1, cpu_count() // 2))
     assert yaml.safe_load(done.with_name("config.yaml").read_text())["threads"] == threads
     if launcher == "basic":
         written = done.stat().st_mtime_ns
