@@ -83,16 +83,19 @@ def _make(settings: GymEnv, bound: Sequence[Wrap] = (), **options: Any) -> gym.E
     return env
 
 
-def _portable(settings: GymEnv, name: str) -> MakeEngine:
+def _portable(settings: GymEnv, name: str, modules: Sequence[str]) -> MakeEngine:
     """For another process, which lacks what a script or a notebook has registered in this one."""
     spec = gym.spec(name)
     if isinstance(spec.entry_point, str):  # it may name __main__
-        spec = replace(spec, entry_point=load_env_creator(spec.entry_point))
-    return partial(_engine_elsewhere, settings, spec, [plugins.bind("wrapper", each) for each in settings.wrappers])
+        spec = replace(spec, entry_point=load_env_creator(spec.entry_point))  # type: ignore[arg-type]
+    bound = [plugins.bind("wrapper", each) for each in settings.wrappers]
+    return partial(_engine_elsewhere, settings, spec, bound, modules)
 
 
-def _engine_elsewhere(settings: GymEnv, spec: EnvSpec, bound: Sequence[Wrap], count: int) -> GymEngine:
-    if module := str(settings.id).rpartition(":")[0]:
+def _engine_elsewhere(
+    settings: GymEnv, spec: EnvSpec, bound: Sequence[Wrap], modules: Sequence[str], count: int
+) -> GymEngine:
+    for module in filter(None, [*modules, str(settings.id).rpartition(":")[0]]):
         import_module(module)
     gym.registry[spec.id] = spec
     return GymEngine(partial(_make, settings, bound), count)
@@ -107,7 +110,8 @@ def _source(settings: GymEnv, env: gym.Env) -> str | None:
     return digest_values([digest, *files]) if files else digest
 
 
-def gym_task(settings: GymEnv, threads: int = 1) -> Task:
+def gym_task(settings: GymEnv, threads: int = 1, modules: Sequence[str] = ()) -> Task:
+    """A worker process imports `modules` first."""
     if settings.id is None:
         raise InputError("env=gym needs env.id, such as env.id=MountainCar-v0 or env.id=my_module:MyEnv-v0.")
     if atari := re.search(r"ALE/(\w+)-v\d|(\w+)NoFrameskip-v\d", settings.id):
@@ -130,7 +134,7 @@ def gym_task(settings: GymEnv, threads: int = 1) -> Task:
         observation_space=spaces.working_observation_space(env.observation_space),
         action_space=spaces.working_action_space(env.action_space),
         horizon=env.spec.max_episode_steps or DEFAULT_HORIZON,
-        make_engine=Engines(name, partial(GymEngine, make_env), partial(_portable, settings, name), threads),
+        make_engine=Engines(name, partial(GymEngine, make_env), partial(_portable, settings, name, modules), threads),
         terminates=settings.terminates,
         true_reward=_pendulum_reward if bare and name == "Pendulum-v1" else None,
         make_screen=partial(GymScreen, make_env) if "rgb_array" in env.metadata.get("render_modes", ()) else None,

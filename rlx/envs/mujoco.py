@@ -177,7 +177,8 @@ def mujoco_task(settings: WrappedEnv, threads: int) -> Task:
     if settings.id not in ROBOTS:
         raise unknown("batched robot (for others use env=gym)", settings.id, ROBOTS)
     robot = ROBOTS[settings.id]
-    task = gym_task(GymEnv(**vars(settings), terminates=robot.stands is not None), threads)
+    # Workers import this module too, for its handler of warnings.
+    task = gym_task(GymEnv(**vars(settings), terminates=robot.stands is not None), threads, [__name__])
     task = replace(task, body=settings.id)
     if not task.standard:  # only gymnasium knows what they change
         return task

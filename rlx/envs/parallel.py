@@ -18,7 +18,7 @@ from rlx.envs.worker import pack, unpack
 
 TRIAL_SECONDS, TRIAL_STEPS = 0.25, 3
 """An engine does at least this much in rlx's own process, so that a short job starts no workers."""
-CALL_SECONDS, WORKER_SECONDS, BYTE_SECONDS = 3e-4, 1e-4, 3e-9
+CALL_SECONDS, WORKER_SECONDS, BYTE_SECONDS = 4e-4, 1.5e-4, 3e-9
 """What a step costs in messages, on a slow core: once, for each worker, and for each byte of observations."""
 LEAST_GAIN = 1.25
 PATIENCE_SECONDS, PATIENCE_FACTOR = 300, 20
@@ -69,7 +69,7 @@ class WorkerEngine:
         return unpack(*self.pool.call("reset", self.key, slots, seeds))
 
     def step(self, actions: np.ndarray) -> Outcome:
-        return Outcome(*map(unpack, *self.pool.call("step", self.key, pack(actions))))
+        return Outcome(*map(unpack, *self.pool.call("step", self.key, pack(actions)), strict=True))
 
     def close(self) -> None:
         if not self.pool.vector.closed:

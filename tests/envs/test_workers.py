@@ -86,10 +86,12 @@ def test_workers_change_nothing_and_are_shared(threads, observations, actions):
 
 
 def test_a_robot_with_wrappers_moves():
-    settings = WrappedEnv(kind="mujoco", id="Hopper-v5", kwargs={"ctrl_cost_weight": 1}, wrappers=["slow_envs:Sleep"])
+    settings = WrappedEnv(
+        kind="mujoco", id="HalfCheetah-v5", kwargs={"ctrl_cost_weight": 1}, wrappers=["slow_envs:Sleep"]
+    )
     here, there = make_task(settings, 1), make_task(settings, 2)
     assert_same(*(advance(Simulator(task, 4, 0), task, 40) for task in (here, there)))
-    assert there.make_engine.pool.size == 2
+    assert there.make_engine.pool.size == 2 and not Path("MUJOCO_LOG.TXT").exists()
 
 
 def test_the_number_of_workers_follows_the_timing():
