@@ -7,6 +7,7 @@ defaults:
   - env: null
   - tuned: null # chosen for each job from its algo, env and rl
   - launcher: null # ready settings, which follow hydra/launcher
+  - search: null # a ready search space, which follows hydra/sweeper=optuna
   - override hydra/job_logging: none
 
 seed: 0

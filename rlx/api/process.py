@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from rlx.envs.pool import stopping_workers
+
 _turn = threading.RLock()
 
 
@@ -16,6 +18,7 @@ def borrowed(uses_torch: bool = True) -> Iterator[None]:
         if (here := str(Path.cwd())) not in sys.path:  # for the user's own modules, as on the command line
             sys.path.append(here)
             undo.callback(sys.path.remove, here)
+        undo.enter_context(stopping_workers())
         if uses_torch:
             import torch
 

@@ -14,6 +14,7 @@ from datetime import datetime
 from functools import partial
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 import hydra
 from hydra.errors import HydraException
@@ -43,22 +44,27 @@ def launch(command: str, typed: Sequence[str], flags: Sequence[str], config_dir:
     sweep = "--multirun" in flags
     overrides = [for_hydra(each, sweep or command == "report") for each in typed]
     overrides = sweeps.without_globs(overrides, config_dir) if sweep or command == "report" else overrides
-    if not sweep and value_of(overrides, "hydra/launcher"):
-        raise InputError("hydra/launcher= runs the jobs of a sweep. Add -m.")
+    for key in ("hydra/launcher", "hydra/sweeper"):
+        if not sweep and value_of(overrides, key):
+            raise InputError(f"{key}= is for the jobs of a sweep. Add -m.")
     if not flags:
         first, *alternatives = sweeps.expand(overrides) if command == "report" else [overrides]
-        print(run_job(command, config_dir, first, None, alternatives), flush=True)
+        print(run_job(command, config_dir, first, None, alternatives)[0], flush=True)
         return
-    jobs = [make_job(command, each, config_dir) for each in (sweeps.expand(overrides) if sweep else [overrides])]
+    search = value_of(overrides, "hydra/sweeper") == "optuna"
+    planned = [sweeps.fixed(overrides)] if search else sweeps.expand(overrides) if sweep else [overrides]
+    jobs = [make_job(command, each, config_dir) for each in planned]
     for job in jobs if sweep and command == "train" else []:
         runs.check(job)
     # Hydra composes each job once more, and needs the groups that a named run folder implies to do it.
     implied = [each for each in implied_overrides(jobs[0].overrides, config_dir) if key_of(each) != "run"]
     implied += sweeps.prepare_launcher(overrides) if sweep else tuning([*implied, *overrides], config_dir)
+    implied += sweeps.prepare_search(jobs[0]) if search else []
     name = datetime.now().strftime("%Y-%m-%d_%H-%M-%S_%f")
     folder = Path(value_of(overrides, "hydra.sweep.dir") or OUTPUTS / "multirun" / name)
     worker = partial(run_job, command, config_dir and config_dir.resolve())
-    task = sweeps.Sweep(worker, len(jobs), len(implied), Path.cwd(), folder)
+    count = int(value_of(overrides, "hydra.sweeper.n_jobs") or 2) if search else len(jobs)
+    task = sweeps.Sweep(worker, count, {*map(key_of, implied)} - {*map(key_of, overrides)}, Path.cwd(), folder)
     with tempfile.TemporaryDirectory() as scratch:
         added = folder / "conf" if sweep else Path(scratch)  # workers on other machines must see it too
         write_added_files(added, config_dir)
@@ -71,12 +77,12 @@ def launch(command: str, typed: Sequence[str], flags: Sequence[str], config_dir:
                 _describe_plugins()
 
 
-def run_hydra(command: str, arguments: Sequence[str], task: Callable[[], None]) -> None:
+def run_hydra(command: str, arguments: Sequence[str], task: Callable[[], object]) -> None:
     sys.argv = ["rlx", *arguments]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # errors come back here, instead of Hydra ending the process
 
-    def main(config: DictConfig) -> None:
-        task()
+    def main(config: DictConfig) -> object:
+        return task()
 
     try:
         hydra.main(str(CONF), command)(main)()
@@ -90,8 +96,8 @@ def run_job(
     overrides: Sequence[str],
     threads: int | None,
     alternatives: Sequence[Sequence[str]] = (),
-) -> str:
-    """What to print."""
+) -> tuple[str, dict[str, Any]]:
+    """What to print, and the result."""
     started = _process_start.pop() if _process_start else time.monotonic()
     _prepare_process()
     # Standard output is for the result alone, whatever a user's code may print.
@@ -103,9 +109,9 @@ def run_job(
         others = [[make_job(command, each, config_dir) for each in alternatives]] if alternatives else []
         result = stage.run(job, *others)
     if job.options.json:
-        return json.dumps(result, indent=2)
+        return json.dumps(result, indent=2), result
     following = stage.next_command(job, result) if hasattr(stage, "next_command") else None
-    return "\n".join([*getattr(summaries, command)(result), *([f"Next: {following}"] if following else [])])
+    return "\n".join([*getattr(summaries, command)(result), *([f"Next: {following}"] if following else [])]), result
 
 
 def _describe_plugins() -> None:

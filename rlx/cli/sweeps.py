@@ -7,24 +7,28 @@ import traceback
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import yaml
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Glob, Override
 from hydra.errors import HydraException
 
-from rlx.config.files import options_of
-from rlx.config.overrides import items_of, value_of
+from rlx.config.files import lineage, options_of
+from rlx.config.job import Job
+from rlx.config.overrides import items_of, key_of, value_of
 from rlx.core import plugins
 from rlx.core.errors import FolderBusy, InputError, RlxError
+from rlx.envs.settings import RecordedEnv
 from rlx.store.files import write_text
 from rlx.store.folders import wait_for
 
 EXTRAS = {"joblib": "joblib", "submitit_local": "submitit", "submitit_slurm": "submitit", "ray": "ray"}
 log = logging.getLogger(__name__)
 
-type RunJob = Callable[[Sequence[str], int | None], str]
-"""From a job's overrides, and the threads that it gets unless they say, to its output."""
+type RunJob = Callable[[Sequence[str], int | None], tuple[str, dict[str, Any]]]
+"""From a job's overrides, and the threads that it gets unless they say, to its output and its result."""
 
 
 def _parse(overrides: Sequence[str]) -> list[Override]:
@@ -60,14 +64,36 @@ def expand(overrides: Sequence[str]) -> list[list[str]]:
     return jobs
 
 
+def fixed(overrides: Sequence[str]) -> list[str]:
+    """Without the ranges that a search is to choose from."""
+    return [typed for typed, each in zip(overrides, _parse(overrides), strict=True) if not each.is_sweep_override()]
+
+
+def require_extra(typed: str, extra: str, kind: str) -> None:
+    if not (
+        importlib.util.find_spec("hydra_plugins") and importlib.util.find_spec(f"hydra_plugins.hydra_{extra}_{kind}")
+    ):
+        raise InputError(f"{typed} is an extra. In rlx's clone, run: pip install '.[{extra}]'")
+
+
+def prepare_search(job: Job) -> list[str]:
+    """The override that loads the method's search space."""
+    require_extra("hydra/sweeper=optuna", "optuna", "sweeper")
+    spaces = options_of("search", job.config_dir)
+    own = [f"search={name}" for name in lineage(job.values["algo"]) if name in spaces][:1]
+    if job.command != "train" or not own or isinstance(job.env, RecordedEnv):
+        raise InputError(f"a search minimises the imitation gap. It needs train, env= and one of: {', '.join(spaces)}.")
+    if job.options.run:
+        raise InputError("each trial of a search needs its own folder. Leave out run=.")
+    return own
+
+
 def prepare_launcher(overrides: Sequence[str]) -> list[str]:
     """The override that loads the launcher's ready settings."""
     launcher = value_of(overrides, "hydra/launcher")
     extra = EXTRAS.get(launcher or "")
-    if extra and not (
-        importlib.util.find_spec("hydra_plugins") and importlib.util.find_spec(f"hydra_plugins.hydra_{extra}_launcher")
-    ):
-        raise InputError(f"hydra/launcher={launcher} is an extra. In rlx's clone, run: pip install '.[{extra}]'")
+    if extra:
+        require_extra(f"hydra/launcher={launcher}", extra, "launcher")
     if launcher == "ray":
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
         # Ray's name for "listen on loopback alone", which is right unless a cluster is to be joined.
@@ -82,18 +108,19 @@ class Sweep:
 
     run_job: RunJob
     jobs: int
-    implied: int
-    """How many overrides were put in front of the typed ones."""
+    implied: set[str]
+    """The keys that were added to the typed ones."""
     home: Path
     folder: Path
     """For the sweep's own records."""
 
-    def __call__(self) -> None:
+    def __call__(self) -> float | None:
+        """It returns what a search minimises."""
         os.chdir(self.home)
         config = HydraConfig.get()
-        overrides, number = list(config.overrides.task)[self.implied :], config.job.num
+        overrides, number = [each for each in config.overrides.task if key_of(each) not in self.implied], config.job.num
         try:
-            output = self._run_when_free(overrides)
+            output, result = self._run_when_free(overrides)
         except Exception as error:
             record = self.folder / f"failed_{number}.log"
             write_text(record, f"{' '.join(overrides)}\n\n{traceback.format_exc()}")
@@ -107,8 +134,9 @@ class Sweep:
             print(output, flush=True)
         else:
             write_text(self.folder / f"output_{number:06d}.txt", output)
+        return result.get("imitation_gap")
 
-    def _run_when_free(self, overrides: Sequence[str]) -> str:
+    def _run_when_free(self, overrides: Sequence[str]) -> tuple[str, dict[str, Any]]:
         """Jobs that differ only in a later stage's keys share a run: one makes it, and the others then find it."""
         while True:
             try:
@@ -135,6 +163,10 @@ class Sweep:
         """Print what workers without a terminal had to say, and how many jobs failed."""
         for path in sorted(self.folder.glob("output_*.txt")):
             print(path.read_text(), flush=True)
+        if (best := self.folder / "optimization_results.yaml").exists():
+            found = yaml.safe_load(best.read_text())
+            keys = " ".join(f"{key}={value}" for key, value in found["best_params"].items())
+            log.info(f"The lowest imitation gap was {found['best_value']:.3f}, with: {keys}")
         if failed := list(self.folder.glob("failed_*.log")):
             log.error(
                 f"{len(failed)} of {self.jobs} jobs failed; see {self.folder}. Repeating the sweep runs only those."

@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 from conftest import refusal, result, rows_of, run, start
@@ -130,3 +131,34 @@ def test_wandb_gets_each_stage_with_its_config_metrics_and_exit_status():
     assert sent == {"bounds", "policies"}
     assert run("train", *SLIDE, "env.kwargs.gear=nan", "wandb.mode=offline", "run=broken").status == 1
     assert parts(wandb_records("broken")[0], "exit")[0]["exit_code"] == 1
+
+
+def test_a_search_that_is_stopped_resumes_and_needs_no_reward():
+    result("demos", "env=cartpole", "demo_episodes=2", "out=with.npz")
+    with np.load("with.npz") as arrays:
+        np.savez("blind.npz", **{name: array for name, array in arrays.items() if name != "rewards"})
+    words = ["train", "-m", "algo=bc", "env=cartpole", "demos=blind.npz", "steps=50", "threads=1"]
+    words += ["hydra/sweeper=optuna", "hydra.sweeper.n_trials=4", "hydra.sweeper.sampler.n_startup_trials=2"]
+
+    def finished():
+        return {path: path.stat().st_mtime_ns for path in Path("outputs/cartpole").rglob("result.json")}
+
+    process = start(*words, "algo.log_std=interval(-2,0)")
+    while len(finished()) < 2:
+        assert process.poll() is None, process.communicate()
+        time.sleep(0.01)
+    process.kill()
+    process.wait()
+    before = finished()
+    ran = run(*words, "algo.log_std=interval(-2,0)")
+    assert ran.status == 0 and len(before) < 4 == len(finished()) and before.items() <= finished().items()
+    lowest = min(json.loads(path.read_text())["imitation_gap"] for path in finished())
+    assert f"The lowest imitation gap was {lowest:.3f}, with: algo.lr=" in ran.err
+    assert "minimises the imitation gap" in refusal("train", "-m", "algo=rl", "env=cartpole", "hydra/sweeper=optuna")
+
+
+@pytest.mark.parametrize("algo", ["gail", "airl"])
+def test_the_ready_search_spaces_name_real_keys(algo):
+    small = ["steps=1", "algo.clone_steps=1", "rl.envs=2", "threads=1", "hydra.sweeper.n_trials=1"]
+    ran = run("train", "-m", f"algo={algo}", "env=pendulum", "hydra/sweeper=optuna", *small)
+    assert ran.status == 0 and "algo.gradient_penalty=" in ran.err, ran.err

@@ -91,7 +91,9 @@ class AdversarialLearner:
         if not (self.cloner and updates):
             return {}
         rl = self.optimizer.settings
-        return self.cloner.fit(self.rows, updates, float(np.interp(self.step, [0, rl.decay_steps], [rl.lr, rl.final_lr])))
+        return self.cloner.fit(
+            self.rows, updates, float(np.interp(self.step, [0, rl.decay_steps], [rl.lr, rl.final_lr]))
+        )
 
     @torch.no_grad()
     def _logits(self, steps: Transitions) -> np.ndarray:
