@@ -21,6 +21,8 @@ demos: null # the environment's bundled set
 demo_episodes: null
 demo_stride: 1
 endings: null # terminated or truncated: how episodes ended, where neither their file nor the task can say
+obs_keys: null # the arrays or columns of demos that make up an observation, in order
+demo_mask: null # one of a robomimic file's masks, such as train
 ranking: return # or order: the episodes are listed worst first
 preferences: null
 features: null

@@ -1,4 +1,4 @@
-"""Opening NumPy archives and HDF5 files from outside, which may be huge or hold pickles."""
+"""Opening NumPy, HDF5 and Arrow arrays from outside, which may be huge or hold pickles."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -25,10 +25,7 @@ class _Archive(Mapping[str, Any]):
 
     def __getitem__(self, name: str) -> Any:
         with self.archive.open(f"{name}.npy") as stream:
-            if not self.headers[name][1].hasobject:
-                return np.lib.format.read_array(stream, allow_pickle=False)
-            _header(stream)
-            return unwrapped(unpickle(self.path, stream))
+            return _read_array(self.path, stream, self.headers[name][1])
 
     def __contains__(self, name: object) -> bool:
         return name in self.headers
@@ -44,6 +41,52 @@ def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype]:
     old = np.lib.format.read_magic(stream) == (1, 0)
     shape, _, dtype = (np.lib.format.read_array_header_1_0 if old else np.lib.format.read_array_header_2_0)(stream)
     return shape, dtype
+
+
+def _read_array(path: Path, stream: IO[bytes], dtype: np.dtype) -> Any:
+    if not dtype.hasobject:
+        return np.lib.format.read_array(stream, allow_pickle=False)
+    _header(stream)
+    return unwrapped(unpickle(path, stream))
+
+
+def load_npy(path: Path) -> Any:
+    """An array, or the plain values that one of objects holds."""
+    check_file(path)
+    with reading(path), within_memory(path), path.open("rb") as file:
+        check_declared(path, [header := _header(file)])
+        file.seek(0)
+        return _read_array(path, file, header[1])
+
+
+def shape_of(source: Mapping[str, Any], name: str) -> tuple[Any, ...]:
+    """Without reading the array, where its file allows. The second axis is None if the rows differ in length."""
+    if isinstance(source, _Archive) and not source.headers[name][1].hasobject:
+        return source.headers[name][0]
+    return _shape(source[name])
+
+
+def _shape(values: Any, ragged: bool = True) -> tuple[Any, ...]:
+    values = unwrapped(values)
+    if isinstance(values, Mapping):
+        return _shape(next(iter(values.values()), 0), ragged)
+    if not isinstance(values, list | tuple) and not (getattr(values, "dtype", None) == "O" and values.ndim):
+        return np.shape(values)
+    first = _shape(values[0], False) if len(values) else ()
+    if ragged and first and any(_shape(row, False)[:1] != first[:1] for row in values):
+        return len(values), None, *first[1:]
+    return len(values), *first
+
+
+def from_arrow(values: Any) -> Any:
+    """Nested Arrow lists as one array, without a Python object per number; or a list, if they differ in length."""
+    values = getattr(values, "storage", values)
+    if not hasattr(values, "value_lengths"):
+        return values.to_numpy(zero_copy_only=False)
+    lengths, inner = values.value_lengths().fill_null(0).to_numpy(), from_arrow(values.flatten())
+    if isinstance(inner, np.ndarray) and len(lengths) and not np.ptp(lengths):
+        return inner.reshape(len(lengths), lengths[0], *inner.shape[1:])
+    return [inner[end - length : end] for end, length in zip(lengths.cumsum(), lengths, strict=True)]
 
 
 @contextmanager

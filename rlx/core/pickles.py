@@ -5,6 +5,7 @@ Not even NumPy's own classes are handed out: a forged dtype can make an array tr
 
 import pickle
 from collections import OrderedDict
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -62,6 +63,11 @@ def _scalar(kind: _Dtype, data: bytes) -> Any:
 NUMPY = {"dtype": _Dtype, "ndarray": _Array, "_reconstruct": _Array, "_frombuffer": _from_buffer, "scalar": _scalar}
 PLAIN = {
     ("collections", "OrderedDict"): OrderedDict,
+    ("collections", "defaultdict"): lambda *_: {},
+    ("collections", "deque"): lambda items=(), *_: [*items],
+    **{
+        (module, kind): Inert for module in ("builtins", "__builtin__") for kind in ("list", "dict")
+    },  # a default's type
     ("_codecs", "encode"): lambda text, _: text.encode("latin-1"),
     ("__builtin__", "bytes"): lambda: b"",
 }
@@ -70,12 +76,19 @@ PLAIN = {
 class _Unpickler(pickle.Unpickler):
     path: Path
     inert: tuple[str, ...]
+    allowed: Mapping[tuple[str, str], Any]
+    storage: Callable[[Any], Any] | None
+
+    def persistent_load(self, about: Any) -> Any:
+        if self.storage is None:
+            raise ValueError("it refers to data outside itself")
+        return self.storage(about)
 
     def find_class(self, module: str, name: str) -> Any:
         if module.split(".")[0] == "numpy" and name in NUMPY:
             return NUMPY[name]
-        if (module, name) in PLAIN:
-            return PLAIN[module, name]
+        if (module, name) in self.allowed:
+            return self.allowed[module, name]
         if module.startswith(self.inert):
             return Inert
         raise InputError(
@@ -91,7 +104,15 @@ def load_pickle(path: Path, inert: tuple[str, ...] = ()) -> Any:
         return unpickle(path, file, inert)
 
 
-def unpickle(path: Path, file: IO[bytes], inert: tuple[str, ...] = ()) -> Any:
+def unpickle(
+    path: Path,
+    file: IO[bytes],
+    inert: tuple[str, ...] = (),
+    stand_ins: Mapping[tuple[str, str], Any] | None = None,
+    storage: Callable[[Any], Any] | None = None,
+) -> Any:
+    """`storage` finds the data that a format keeps beside its pickle."""
     unpickler = _Unpickler(file, encoding="latin-1")
-    unpickler.path, unpickler.inert = path, inert
+    unpickler.path, unpickler.inert, unpickler.storage = path, inert, storage
+    unpickler.allowed = {**PLAIN, **(stand_ins or {})}
     return unpickler.load()

@@ -100,7 +100,7 @@ class Checker:
 
     def _in_order(self, task: Task, obs: np.ndarray, final: np.ndarray | None) -> tuple[np.ndarray, np.ndarray | None]:
         space, raw = task.native_spaces[0], self.raw
-        composite = isinstance(space, Dict | Tuple) and not raw.converted and not raw.by_name
+        composite = isinstance(space, Dict | Tuple) and not raw.converted and not raw.parts
         if not composite or not (order := parts.column_order(self.path, task, obs, raw.offsets)):
             return obs, final
         if final is not None:

@@ -32,7 +32,7 @@ def endings_of(flags: Mapping[str, np.ndarray], count: int) -> np.ndarray:
     timeouts = flags.get("timeouts", np.zeros(count, bool))
     if "terminated" in flags:
         return np.where(flags["terminated"], Ending.TERMINATED, Ending.TRUNCATED)
-    for name, alone in (("terminals", Ending.TERMINAL), ("dones", Ending.DONE)):
+    for name, alone in (("terminals", Ending.TERMINAL), ("dones", Ending.DONE), ("stops", Ending.UNKNOWN)):
         if name in flags:
             flagged = Ending.TERMINATED if "timeouts" in flags else alone
             return np.where(flags[name] & ~timeouts, flagged, Ending.TRUNCATED)

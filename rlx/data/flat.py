@@ -1,8 +1,6 @@
 """Named arrays with a row per step: rlx's own, D4RL's, d3rlpy's and old stable-baselines' files, and CSV logs."""
 
 import logging
-import re
-from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,47 +13,42 @@ from rlx.core.errors import InputError
 from rlx.core.pickles import unwrapped
 from rlx.data.boundaries import Numbering, arrange, breaks, cut_at_limit, episode_names
 from rlx.data.endings import endings_of
+from rlx.data.fields import Request, as_flags, as_numbers, check_lengths, read_fields, stated_lengths
+from rlx.data.groups import grouped_episodes
 from rlx.data.imitation import read_imitation_arrays
-from rlx.data.names import FIELDS, FLAGS, MARKS, listed, spelled
-from rlx.data.raw import Raw, as_flags, as_numbers, check_lengths, from_episodes, read_fields
-from rlx.envs.task import Task
+from rlx.data.names import FLAGS, MARKS, listed, spelled
+from rlx.data.raw import Raw, from_episodes
+from rlx.data.stacked import is_stacked, unstack
 from rlx.store.files import check_format
 
 log = logging.getLogger(__name__)
 
 
-def read_npz(path: Path, task: Task | None) -> Raw:
+def read_npz(path: Path, request: Request) -> Raw:
     with open_npz(path) as archive:
-        return read_arrays(path, archive, task)
+        return read_arrays(path, archive, request)
 
 
-def read_hdf5(path: Path, task: Task | None) -> Raw:
+def read_hdf5(path: Path, request: Request) -> Raw:
     with open_hdf5(path) as arrays:
-        return read_arrays(path, arrays, task)
+        return read_arrays(path, arrays, request)
 
 
-def read_arrays(path: Path, source: Mapping[str, Any], task: Task | None) -> Raw:
+def read_arrays(path: Path, source: Mapping[str, Any], request: Request) -> Raw:
     """Named arrays in any layout."""
     if all(name in source for name in ("indices", "obs", "acts")):
         return read_imitation_arrays(path, source)
-    if "ep_rets" in source:  # baselines' arrays have a row per episode
-        columns = {field: unwrapped(source[key]) for field in FIELDS if (key := spelled(source, field))}
-        episodes = [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
-        return from_episodes(path, episodes, task)
-    # d3rlpy 2 numbers each episode's arrays, and others give each episode a group.
-    pattern = r"(?P<name>\D+)_(?P<number>\d+)" if "num_episodes" in source else r"\D*(?P<number>\d+)/(?P<name>.+)"
-    numbered: dict[int, dict[str, Any]] = defaultdict(dict)
-    for match in filter(None, (re.fullmatch(pattern, str(name)) for name in source)):
-        numbered[int(match["number"])][match["name"]] = source[match[0]]
-    if numbered and not spelled(source, "actions") and not spelled(source, "observations"):
-        return from_episodes(path, [each | {"episode": number} for number, each in sorted(numbered.items())], task)
-    return read_flat(path, source, task)
+    if episodes := grouped_episodes(path, source, request):
+        return from_episodes(path, episodes, request)
+    if "rlx_format" not in source and is_stacked(source, request.task):
+        return from_episodes(path, unstack(path, source, request), request)
+    return read_flat(path, source, request)
 
 
-def read_flat(path: Path, source: Mapping[str, Any], task: Task | None, lines: np.ndarray | None = None) -> Raw:
+def read_flat(path: Path, source: Mapping[str, Any], request: Request, lines: np.ndarray | None = None) -> Raw:
     if "rlx_format" in source:
         check_format(int(np.asarray(source["rlx_format"])), path)
-    arrays, by_name = read_fields(path, source, task)
+    (arrays, parts), task = read_fields(path, source, request), request.task
     if "observations" not in arrays:
         found = listed([str(name) for name in source], 12) or "nothing"
         raise InputError(f"{path} has no 'observations' (it has: {found}). It needs observations, actions, terminals.")
@@ -76,7 +69,7 @@ def read_flat(path: Path, source: Mapping[str, Any], task: Task | None, lines: n
     obs, next_obs = arrays["observations"], arrays.get("next_observations")
     # A lone flag may leave out the time limits; any other mark tells of every ending.
     numbered = numbering.episode or (numbering.step and (np.diff(columns[numbering.step].astype(float)) <= 0).any())
-    complete = bool(numbered or {"timeouts", *MARKS} & set(flags)) or _lengths(source) is not None
+    complete = bool(numbered or {"timeouts", *MARKS} & set(flags)) or stated_lengths(source) is not None
     marked = complete or bool(flags) or ends[:-1].any() or next_obs is not None
     ends[-1] = True
     if next_obs is not None:
@@ -101,7 +94,7 @@ def read_flat(path: Path, source: Mapping[str, Any], task: Task | None, lines: n
         names=names,
         lines=lines,
         converted="rlx_format" in source,
-        by_name=by_name,
+        parts=parts,
         unmarked=not marked,
     )
 
@@ -112,11 +105,6 @@ def _env_id(source: Mapping[str, Any]) -> str | None:
     return value.astype(str).item() if value.size == 1 and value.dtype.kind in "SUO" else None
 
 
-def _lengths(source: Mapping[str, Any]) -> np.ndarray | None:
-    key = next((key for key in ("episode_lengths", "ep_lens", "traj_lengths", "lengths") if key in source), None)
-    return np.ravel(source[key]).astype(np.int64) if key else None
-
-
 def _flagged_ends(path: Path, source: Mapping[str, Any], flags: Mapping[str, np.ndarray], count: int) -> np.ndarray:
     ends = np.zeros(count, bool)
     if "starts" in flags:
@@ -124,7 +112,7 @@ def _flagged_ends(path: Path, source: Mapping[str, Any], flags: Mapping[str, np.
     # d3rlpy's `terminals` may fire twice in an episode, so its own marker overrules the others.
     for name in ("ends",) if "ends" in flags else FLAGS:
         ends |= flags.get(name, False)
-    if (lengths := _lengths(source)) is not None and not flags:
+    if (lengths := stated_lengths(source)) is not None and not flags:
         if lengths.sum() != count or lengths.min() < 1:
             raise InputError(f"{path} has {count:,} steps, but its episodes' lengths add up to {lengths.sum():,}.")
         ends[offsets_of(lengths)[1:] - 1] = True

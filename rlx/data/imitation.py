@@ -1,17 +1,16 @@
 """The `imitation` library's files. Their `infos` hold pickles, and are never opened."""
 
-import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from rlx.core.arrays import from_arrow
 from rlx.core.errors import InputError, reading
 from rlx.core.limits import check_file, check_size
 from rlx.data.endings import endings_of
-from rlx.data.raw import Raw, as_flags, as_numbers, check_lengths, from_episodes
-from rlx.envs.task import Task
+from rlx.data.fields import Request, as_flags, as_numbers, check_lengths
+from rlx.data.raw import Raw, from_episodes
 from rlx.store.files import read_json
 
 
@@ -29,7 +28,7 @@ def read_imitation_arrays(path: Path, archive: Mapping[str, np.ndarray]) -> Raw:
     return Raw(np.delete(obs, finals, axis=0), actions, rewards, offsets, endings, obs[finals])
 
 
-def read_imitation_arrow(folder: Path, task: Task | None) -> Raw:
+def read_imitation_arrow(folder: Path, request: Request) -> Raw:
     import pyarrow as pa
 
     with reading(folder):
@@ -42,14 +41,7 @@ def read_imitation_arrow(folder: Path, task: Task | None) -> Raw:
             for batch in pa.ipc.open_stream(pa.memory_map(str(shard))):
                 names = [name for name in ("obs", "acts", "rews") if name in batch.column_names]
                 for row, terminal in enumerate(batch["terminal"].to_pylist()):
-                    episodes.append({"terminal": terminal} | {name: _array(batch[name][row].values) for name in names})
-        return from_episodes(folder, episodes, task)
-
-
-def _array(values: Any) -> np.ndarray:
-    """Nested Arrow lists as one array, without a Python object per number."""
-    shape = [len(values)]
-    while hasattr(values.type, "value_type"):
-        values = values.flatten()
-        shape.append(len(values) // math.prod(shape))
-    return values.to_numpy(zero_copy_only=False).reshape(shape)
+                    episodes.append(
+                        {"terminal": terminal} | {name: from_arrow(batch[name][row].values) for name in names}
+                    )
+        return from_episodes(folder, episodes, request)

@@ -3,6 +3,7 @@
 import csv
 import re
 from collections.abc import Callable
+from dataclasses import dataclass
 from statistics import median
 
 from rlx.data.names import BOOKKEEPING, is_a, plain
@@ -14,6 +15,21 @@ FLAGS = {"true": "1", "false": "0", "yes": "1", "no": "0"}
 
 type Rows = list[list[str]]
 type HeaderTest = Callable[[list[str]], bool]
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    decimal: str
+    header: list[str] | None
+    """In lower case, with underscores for spaces."""
+    written: list[str] | None
+    """The header as the file has it."""
+    skipped: int
+    """The lines above the first row."""
+    width: int
+    rows: Rows
+    """The first few."""
 
 
 class Ambiguous(Exception):

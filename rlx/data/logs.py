@@ -10,11 +10,14 @@ from gymnasium.spaces import Dict
 
 from rlx.core.errors import InputError
 from rlx.data.boundaries import Numbering
+from rlx.data.fields import Request
+from rlx.data.final_rows import add_finals, without_final_rows
 from rlx.data.flat import read_flat
-from rlx.data.names import FIELDS, FLAGS, MARKS, SPELLINGS, SUMMARY, is_a, plain
+from rlx.data.layout import is_number, is_value
+from rlx.data.names import FIELDS, FLAGS, MARKS, SPELLINGS, SUMMARY, is_a, listed, plain
 from rlx.data.parts import leaves_of
 from rlx.data.raw import Raw
-from rlx.data.tables import Table, read_table
+from rlx.data.tables import LIST, Table, read_large_table, read_table
 from rlx.envs.task import Task
 
 HEADER = "header row with columns such as obs_0, obs_1, action (or state, action)"
@@ -35,39 +38,62 @@ def _columns(header: list[str], prefixes: tuple[str, ...], suffixes: tuple[str, 
     return []
 
 
-def _roles(header: list[str], task: Task | None) -> dict[str, list[int]]:
+def _roles(header: list[str], request: Request) -> dict[str, list[int]]:
     """The columns of each field, and of each part of a Dict observation where all are named."""
     roles = {
         field: _columns(header, spellings, (NUMBERED, "", NAMED) if field in FIELDS and field != "rewards" else ("",))
         for field, spellings in SPELLINGS.items()
     }
-    if task and isinstance(space := task.native_spaces[0], Dict):
-        for field, bare in (("observations", ""), ("next_observations", "next_")):
-            starts = (*(f"{each}[_./]" for each in FIELDS[field]), bare)
-            parts = {
-                f"{field}/{name}": _columns(header, tuple(f"{start}{part}" for start in starts), (NUMBERED, "", NAMED))
-                for name in leaves_of(space)
-                for part in [re.escape(name).replace("/", "[_./]")]
-            }
-            if all(parts.values()):
-                roles |= {field: []} | parts
+    space, keys = request.task and request.task.native_spaces[0], [plain(key) for key in request.obs_keys or ()]
+    for field, bare in (("observations", ""), ("next_observations", "next_")):
+        starts = (*(f"{each}[_./]" for each in FIELDS[field]), bare)
+        parts = {
+            name: _columns(header, tuple(f"{start}{part}" for start in starts), (NUMBERED, "", NAMED))
+            for name in keys or (leaves_of(space) if isinstance(space, Dict) else ())
+            for part in [re.escape(name).replace("/", "[_./]")]
+        }
+        if parts and all(parts.values()):
+            roles |= {field: []} | {f"{field}/{name}": columns for name, columns in parts.items()}
+        elif keys:
+            roles[field] = []
     return {field: columns for field, columns in roles.items() if columns}
 
 
-def read_log(path: Path, task: Task | None) -> Raw:
+def read_log(path: Path, request: Request) -> Raw:
     def is_header(row: list[str]) -> bool:
-        return len(row) > 1 and any(field.startswith("observations") for field in _roles(row, task))
+        return len(row) > 1 and bool(_observed(_roles(row, request)))
 
-    table = _without_summaries(read_table(path, is_header, HEADER))
+    def groups(header: list[str]) -> list[list[int]]:
+        return [
+            columns for role, columns in _roles(header, request).items() if "observations" in role or role == "actions"
+        ]
+
+    table = read_large_table(path, is_header, groups, request.threads)
+    return read_rows(table or read_table(path, is_header, _expected(request)), request)
+
+
+def _observed(roles: dict[str, list[int]]) -> list[int]:
+    return [column for role, columns in roles.items() if role.startswith("observations") for column in columns]
+
+
+def _expected(request: Request) -> str:
+    return f"header row with columns for obs_keys={listed(request.obs_keys)}" if request.obs_keys else HEADER
+
+
+def read_rows(table: Table, request: Request) -> Raw:
     assert table.header is not None
-    roles, arrays = _roles(table.header, task), dict[str, Any]()
+    path, task, roles = table.path, request.task, _roles(table.header, request)
+    if not _observed(roles):
+        raise InputError(f"{path} has no {_expected(request)}. It has: {listed(table.header, 12)}.")
     for field, columns in roles.items():
         if len({table.header[column] for column in columns}) < len(columns):
             raise InputError(f"{path} has two {field} columns of the same name. Keep one.")
-        arrays[field] = table.numbers(columns)
+    table = _without_summaries(_without_units(table, _observed(roles)))
     used = {column for columns in roles.values() for column in columns}
-    spare = {table.header[column]: column for column in table.cells if column not in used and table.words(column, 1)}
+    spare = {table.name(column): column for column in table.cells if column not in used and table.words(column, 1)}
     numbering = Numbering.among(spare)
+    table, finals = without_final_rows(table, roles, numbering)
+    arrays: dict[str, Any] = {field: table.vectors(columns) for field, columns in roles.items()}
     for name in numbering.columns:
         if name not in numbering.groups or table.cells[spare[name]].notna().all():
             arrays[name] = _numbering(table, name, counts=name == numbering.step)
@@ -78,7 +104,9 @@ def read_log(path: Path, task: Task | None) -> Raw:
         if task and task.mdp and "actions" in arrays:
             arrays["episode_terminals"] = _impossible_moves(path, task, arrays["observations"], arrays["actions"])
     table.report(roles)
-    raw = read_flat(path, arrays, task, table.cells.index.to_numpy())
+    raw = read_flat(path, arrays, request, table.cells.index.to_numpy())
+    if finals is not None:
+        add_finals(raw, finals, roles, request)
     if raw.unmarked:
         log.info(f"{path} has no column that marks episodes, so its rows are read as {len(raw.endings):,}.")
     return raw
@@ -89,11 +117,21 @@ def _numbering(table: Table, name: str, counts: bool) -> np.ndarray:
     column = table.find(name)
     assert column is not None
     if not counts:
-        labels = table.labels(column)
-        strays = {label for label in set(labels) if not label.isascii() or not label.lstrip("-").isdecimal()}
-        if not 0 < sum(label in strays for label in labels) == len(strays) < len(labels) / 2:
-            return np.array(labels)
+        codes, labels = table.coded(column)
+        whole = np.array([label.isascii() and label.lstrip("-").isdecimal() for label in labels])
+        if not 0 < np.count_nonzero(~whole[codes]) == np.count_nonzero(~whole) < len(codes) / 2:
+            return np.array(labels)[codes]
     return table.numbers([column])
+
+
+def _without_units(table: Table, observed: list[int]) -> Table:
+    """Instruments write a row such as `m, m/s, rad` under the header."""
+    cells = {column: str(cell).strip() for column, cell in table.cells.iloc[0].dropna().items()}
+    numbers = any(
+        is_number(cell) or (re.search(r"(?<![\w^-])\d", cell) and LIST.match(cell)) for cell in cells.values()
+    )
+    words = any(not is_value(cells[column]) for column in observed if column in cells)
+    return table.without(table.cells.index[: int(words and not numbers and len(table.cells) > 1)], "holds units")
 
 
 def _without_summaries(table: Table) -> Table:

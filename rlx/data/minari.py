@@ -11,6 +11,7 @@ from rlx.core.arrays import open_hdf5
 from rlx.core.episodes import Demonstrations
 from rlx.core.errors import InputError, reading
 from rlx.core.limits import check_file, check_size
+from rlx.data.fields import Request
 from rlx.data.raw import Raw, from_episodes
 from rlx.envs import spaces
 from rlx.envs.task import Task
@@ -22,7 +23,7 @@ def local_dataset(dataset_id: str) -> Path:
     return Path(os.environ.get("MINARI_DATASETS_PATH", "~/.minari/datasets")).expanduser() / dataset_id
 
 
-def read_minari(folder: Path, task: Task | None) -> Raw:
+def read_minari(folder: Path, request: Request) -> Raw:
     from minari.dataset.minari_storage import MinariStorage
 
     data = folder / "data" if (folder / "data").is_dir() else folder
@@ -41,13 +42,14 @@ def read_minari(folder: Path, task: Task | None) -> Raw:
         step_bytes = gym_spaces.flatdim(observed) * (1 if spaces.is_image(observed) else 4)
         check_size(folder, storage.total_steps * (8 if isinstance(observed, gym_spaces.Discrete) else step_bytes))
         # The file's Dict may have its keys in another order than the task's, so its parts are matched by name.
-        named = isinstance(observed, gym_spaces.Dict) and task and isinstance(task.native_spaces[0], gym_spaces.Dict)
+        wanted = request.task and isinstance(request.task.native_spaces[0], gym_spaces.Dict)
+        named = isinstance(observed, gym_spaces.Dict) and (wanted or request.obs_keys)
         episodes = list(storage.get_episodes(range(storage.total_episodes)))
         for episode in episodes:
             episode["actions"] = spaces.working_actions(acted, episode["actions"])
             if not named:
                 episode["observations"] = spaces.convert_observations(observed, episode["observations"])
-        raw = from_episodes(folder, episodes, task)
+        raw = from_episodes(folder, episodes, request)
         raw.env_id = json.loads(metadata.get("env_spec") or "{}").get("id", metadata.get("rlx_env"))
     raw.converted = True
     return raw

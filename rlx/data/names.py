@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from functools import lru_cache
 
 FIELDS = {
     "observations": ("observations", "observation", "obs", "states", "state"),
     "actions": ("actions", "action", "acts", "act", "acs"),
-    "rewards": ("rewards", "reward", "rews", "rew"),
+    "rewards": ("rewards", "reward", "rews", "rew", "next.reward"),
     "next_observations": (
         *("next_observations", "next_observation", "next_obs", "next_states", "next_state"),
         *("obs_next", "state_next", "new_obs", "new_state"),
@@ -17,12 +18,14 @@ FLAGS = {
     "terminated": ("terminated", "terminations", "termination", "terminateds", "is_terminated"),
     "terminals": ("terminals", "terminal", "is_terminal"),
     "dones": ("dones", "done", "is_done", "episode_done"),
+    "stops": ("next.done",),
     "timeouts": (
         *("timeouts", "timeout", "time_out", "truncated", "truncations", "truncation", "truncateds", "is_truncated"),
-        "time_limit.truncated",
+        *("time_limit.truncated", "next.truncated"),
     ),
 }
-"""`terminated` is Gymnasium's word, and exact. `terminals` often, and `dones` always, marks time limits too."""
+"""`terminated` is Gymnasium's word, and exact. `terminals` often, and `dones` always, marks time limits too.
+`stops` marks a success or the end of a recording, as in LeRobot and robomimic."""
 MARKS = {
     "starts": ("episode_starts", "episode_start", "is_first"),
     "ends": ("episode_terminals", "episode_end", "is_last"),
@@ -71,6 +74,24 @@ def spelled(available: Iterable[str], field: str) -> str | None:
     """The file's own name for one of the standard fields."""
     found = {plain(key).replace("_", ""): key for key in available}
     return next((found[key] for each in SPELLINGS[field] if (key := each.replace("_", "")) in found), None)
+
+
+def part_name(key: object, field: str) -> str | None:
+    """`speed`, for an array named `obs/speed`, `obs_speed` or `observation.speed`."""
+    match = re.fullmatch(rf"(?:{'|'.join(FIELDS[field])})[/._](?!next)(.+)", plain(key))
+    return match[1] if match else None
+
+
+@lru_cache(maxsize=1024)
+def field_of(key: object) -> str | None:
+    """The standard field that an array is, or is a part of."""
+    whole = (field for field in SPELLINGS if spelled([str(key).split("/")[0]], field))
+    return next(whole, None) or next((field for field in FIELDS if field != "rewards" and part_name(key, field)), None)
+
+
+def natural(name: object) -> str:
+    """Sorts episode_2 before episode_10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), str(name))
 
 
 def label(value: object) -> str:

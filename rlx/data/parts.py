@@ -21,15 +21,14 @@ MOST_PERMUTED = 6
 log = logging.getLogger(__name__)
 
 
-def join_parts(path: Path, parts: Mapping[str, np.ndarray], space: gym_spaces.Space | None) -> np.ndarray:
+def join_parts(path: Path, parts: Mapping[str, np.ndarray], space: gym_spaces.Space) -> np.ndarray:
     """Parts by name, such as `speed` or `arm/angle`, side by side as the task has them."""
     found = {plain(name).replace(".", "/"): array.reshape(len(array), -1) for name, array in sorted(parts.items())}
-    if space is None:
-        return np.hstack(list(found.values()))
     leaves = leaves_of(space)
     if missing := [name for name in leaves if name not in found]:
-        needed = f"needs {listed(missing)}" if missing[0] else "observes one array. Save it as one"
-        raise InputError(f"{path} has observations in the parts {listed(list(found))}, but the environment {needed}.")
+        raise InputError(
+            f"{path} has observations in the parts {listed(list(found))}, but the environment needs {listed(missing)}."
+        )
     for name, leaf in leaves.items():
         if found[name].shape[1] not in (_width(leaf, True), _width(leaf, False)):
             raise InputError(f"{path} has {found[name].shape[1]} values for '{name}', which is {leaf}. Check env=.")

@@ -13,9 +13,9 @@ from rlx.core.errors import InputError
 from rlx.core.limits import check_size
 from rlx.core.text import read_text
 from rlx.data.endings import endings_of
+from rlx.data.fields import Request
 from rlx.data.raw import Raw
 from rlx.envs.atari import SIDE, STACK, AtariEngine, rom_name
-from rlx.envs.task import Task
 from rlx.store.files import write_text
 
 
@@ -56,7 +56,8 @@ def parse_replays(path: Path) -> dict[int, Replay]:
     return replays
 
 
-def read_replays(path: Path, task: Task | None, threads: int) -> Raw:
+def read_replays(path: Path, request: Request) -> Raw:
+    task, threads = request.task, request.threads
     replays = parse_replays(path)
     game = task.name if task else next(iter(replays.values())).game
     for number, replay in replays.items():

@@ -22,6 +22,8 @@ class Sources(Settings):
     demo_episodes: int | None = within(1)
     demo_stride: int = within(1)
     endings: str | None = one_of("terminated", "truncated")
+    obs_keys: list[str] | None
+    demo_mask: str | None
     ranking: str = one_of("return", "order")
     preferences: str | None
     features: str | None
@@ -44,7 +46,9 @@ class Sources(Settings):
         from rlx.data.record import record
 
         if path:
-            demonstrations = load_demonstrations(path, task, threads, self.endings)
+            demonstrations = load_demonstrations(path, task, threads, self.endings, self.obs_keys, self.demo_mask)
+        elif self.obs_keys or self.demo_mask:
+            raise InputError("obs_keys= and demo_mask= choose within a file. Give demos=PATH, or leave them out.")
         elif task:
             policy, episodes = task.demonstrator(skill == "ranked")
             demonstrations = record([policy], task, episodes, seed, sample=True)

@@ -1,11 +1,13 @@
 """The one reader of tables: CSV files as programs, people and spreadsheets save them."""
 
+import csv
 import io
 import logging
 import re
 import warnings
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
@@ -13,14 +15,18 @@ import numpy as np
 import pandas as pd
 
 from rlx.core.errors import InputError, reading
-from rlx.core.limits import within_memory
+from rlx.core.limits import TEXT_BYTES, check_file, within_memory
 from rlx.core.text import read_text
-from rlx.data.layout import FLAGS, Ambiguous, HeaderTest, Rows, at_numbers, below_header, is_number, split_rows
+from rlx.data.large_tables import Blocks, read_body
+from rlx.data.layout import FLAGS, Ambiguous, HeaderTest, Layout, Rows, at_numbers, below_header, is_number, split_rows
 from rlx.data.names import label, listed, plain
 
 HEAD_LINES = 200
+LARGE_BYTES = 2**22
 COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+LIST = re.compile(r"(?s)^(?:\w+\()?[\[(]+(.*?)[\])]+(?:, *dtype=[\w.]+\))?$")
+"""As Python, NumPy and torch print one."""
 log = logging.getLogger(__name__)
 
 
@@ -32,6 +38,8 @@ class Table:
     cells: pd.DataFrame
     """Columns are numbered from 0; each row's index is its line in the file."""
     decimal: str
+    blocks: Blocks = field(default_factory=dict)
+    """Columns that are already side by side."""
 
     def find(self, *names: str) -> int | None:
         """The column with any of these names."""
@@ -47,8 +55,14 @@ class Table:
         return cells.astype(str).str.strip().tolist()
 
     def labels(self, column: int) -> list[str]:
-        texts = self.texts(column)
-        return list(map({text: label(text) for text in set(texts)}.__getitem__, texts))
+        codes, labels = self.coded(column)
+        return np.array(labels, object)[codes].tolist()
+
+    def coded(self, column: int) -> tuple[np.ndarray, list[str]]:
+        """Each label once, and which of them each row has."""
+        codes, _ = pd.factorize(self.cells[column], use_na_sentinel=False)
+        firsts = replace(self, cells=self.cells[[column]].iloc[np.unique(codes, return_index=True)[1]])
+        return codes, [label(text) for text in firsts.texts(column)]
 
     def words(self, column: int, most: int | None = None) -> list[str]:
         """The cells that are not empty."""
@@ -65,8 +79,8 @@ class Table:
 
     def numbers(self, columns: Sequence[int]) -> np.ndarray:
         """Values that must all be finite."""
-        values = self.values(columns)
-        if not np.isfinite(values).all():
+        values = self.blocks[tuple(columns)] if tuple(columns) in self.blocks else self.values(columns)
+        if not np.isfinite(values.sum(dtype=float)) and not np.isfinite(values).all():
             row, index = np.argwhere(~np.isfinite(values))[0].tolist()
             cell = self.cells[columns[index]].iloc[row]
             problem = "is empty" if pd.isna(cell) else f"holds '{cell}', which is not a finite number"
@@ -74,6 +88,27 @@ class Table:
             cure = mark if re.search(r"\d[.,' ]\d", str(cell)) else " Correct it or remove the row."
             raise InputError(f"{self.place(self.cells.index[row], columns[index])} {problem}.{cure}")
         return values
+
+    def vectors(self, columns: Sequence[int]) -> np.ndarray:
+        """Numbers, where a column's cells may be lists such as `[0.1, 0.2]`."""
+        lists = [column for column in columns if any(map(LIST.match, self.words(column, 1)))]
+        if not lists:
+            return self.numbers(columns)
+        return np.hstack([self._lists(column) if column in lists else self.numbers([column]) for column in columns])
+
+    def _lists(self, column: int) -> np.ndarray:
+        rows = []
+        for line, cell in zip(self.cells.index, self.texts(column), strict=True):
+            # In a file of decimal commas, [1,5] could be one number.
+            match = None if self.decimal == "," and re.search(r"\d,\d", cell) else LIST.match(cell)
+            items = re.sub(r"np\.\w+|[\[\](),;]", " ", match[1]).split() if match else []
+            with suppress(ValueError):
+                if items and len(items) == len(rows[0] if rows else items):
+                    rows.append(np.array(items, float))
+                    continue
+            needed = f"{len(rows[0])} numbers, as in the rows above" if rows else "numbers such as [0.1, 0.2]"
+            raise InputError(f"{self.place(line, column)} holds '{cell[:60]}', which is not a list of {needed}.")
+        return np.array(rows)
 
     def _parse(self, cells: pd.Series) -> pd.Series:
         text = cells.astype(str).str.strip().str.lower().replace(FLAGS).str.replace("\N{MINUS SIGN}", "-")
@@ -94,7 +129,7 @@ class Table:
         if not len(lines):
             return self
         log.info(f"{self.path}: left out line {listed([str(line) for line in lines])}, which {reason}.")
-        return replace(self, cells=self.cells.drop(index=lines))
+        return replace(self, cells=self.cells.drop(index=lines), blocks={})
 
     def report(self, roles: Mapping[str, Sequence[int | None]]) -> None:
         """Say which columns were used as what."""
@@ -119,48 +154,72 @@ def read_table(path: Path, is_header: HeaderTest | None = None, expected: str = 
     ):
         text = read_text(path).replace("\r\n", "\n").replace("\r", "\n")
         body = io.BytesIO(text.encode())
-        head = [line.decode().strip(" \n").removeprefix("# ") for line in islice(body, HEAD_LINES)]
-        separator, ending = split_rows(head, is_header)
-        rows = list(ending.values())
-        try:
-            start, header = below_header(rows, is_header) if is_header else at_numbers(rows)
-        except Ambiguous as row:
-            raise InputError(f"{path}, line {list(ending)[row.args[0]]}, {row.args[1]}") from None
-        if start is None:
-            raise InputError(f"{path} has no {expected or 'rows of numbers'}.")
-        width = max(map(len, rows[start - bool(header) :]), default=0)
-        if header:
-            header = [""] * _has_row_names(header, rows[start:]) + [plain(cell) for cell in header]
-            header += [""] * (width - len(header))
-        decimal = _decimal_mark(text, rows[start:], separator)
+        layout = _layout(path, [line.decode() for line in islice(body, HEAD_LINES)], text, is_header, expected)
         del text
-        skipped = [0, *ending][start]
         body.seek(0)
-        for _ in range(skipped):
+        for _ in range(layout.skipped):
             body.readline()
         cells = pd.read_csv(
             body,
-            sep=r"\s+" if separator == " " else separator,
-            names=range(width),
+            sep=r"\s+" if layout.separator == " " else layout.separator,
+            names=range(layout.width),
             index_col=False,
-            decimal=decimal,
+            decimal=layout.decimal,
             # Names such as 007 or NA must stay as they are, and only the first two columns ever hold names.
-            dtype=dict.fromkeys(range(min(2, width)), str),
+            dtype=dict.fromkeys(range(min(2, layout.width)), str),
             keep_default_na=False,
             na_values=[""],
             skipinitialspace=True,
             skip_blank_lines=False,
         )
-    cells.index += skipped + 1
-    cells = cells.dropna(how="all")
-    if cells.empty:
+    return _table(path, layout, cells, {})
+
+
+def read_large_table(
+    path: Path, is_header: HeaderTest, groups: Callable[[list[str]], list[list[int]]], threads: int
+) -> Table | None:
+    """A large UTF-8 table, with the header's `groups` of columns in single precision. None leaves it to `read_table`."""
+    check_file(path, TEXT_BYTES)
+    if path.stat().st_size > LARGE_BYTES:
+        with suppress(ValueError, InputError, csv.Error), path.open(encoding="utf-8-sig", newline="\n") as file:
+            head = list(islice(file, HEAD_LINES))
+            layout = _layout(path, head, "".join(head), is_header, "")
+            if layout.header and layout.separator != " ":
+                return _table(path, layout, *read_body(path, layout, groups(layout.header), threads))
+    return None
+
+
+def _layout(path: Path, head: list[str], text: str, is_header: HeaderTest | None, expected: str) -> Layout:
+    separator, ending = split_rows([line.strip(" \n").removeprefix("# ") for line in head], is_header)
+    rows = list(ending.values())
+    try:
+        start, written = below_header(rows, is_header) if is_header else at_numbers(rows)
+    except Ambiguous as row:
+        raise InputError(f"{path}, line {list(ending)[row.args[0]]}, {row.args[1]}") from None
+    if start is None:
+        raise InputError(f"{path} has no {expected or 'rows of numbers'}.")
+    header, width, rows = None, max(map(len, rows[start - bool(written) :]), default=0), rows[start:]
+    if written:
+        header = [""] * _has_row_names(written, rows) + [plain(cell) for cell in written]
+        header += [""] * (width - len(header))
+    return Layout(separator, _decimal_mark(text, rows, separator), header, written, [0, *ending][start], width, rows)
+
+
+def _table(path: Path, layout: Layout, cells: pd.DataFrame, blocks: Blocks) -> Table:
+    header, empty = layout.header, np.ones(len(cells), bool)
+    cells.index += layout.skipped + 1
+    for column in cells:
+        empty &= cells[column].isna().to_numpy()
+    if empty.all():
         raise InputError(f"{path} has a header but no rows.")
+    if empty.any():
+        cells, blocks = cells[~empty], {}
     unused = [column for column in cells if not (header and header[column]) and cells[column].isna().all()]
-    table = Table(path, header, cells.drop(columns=unused), decimal)
-    if not header or width < 2 or is_number(header[1]):
+    table = Table(path, header, cells.drop(columns=unused), layout.decimal, blocks)
+    if not header or not layout.written or len(layout.written) < 2 or is_number(header[1]):
         return table
     # Files that were joined end to end keep their headers.
-    repeats = cells[cells[1] == rows[start - 1][1]]
+    repeats = cells[cells[1] == layout.written[1]]
     again = [
         line for line, row in repeats.astype(object).fillna("").iterrows() if [plain(cell) for cell in row] == header
     ]
@@ -178,6 +237,6 @@ def _has_row_names(header: list[str], rows: Rows) -> bool:
 def _decimal_mark(text: str, rows: Rows, separator: str) -> str:
     """A comma if some number can only be read that way. 1,234 alone could be either, and is left to fail."""
     if separator == ";":
-        return "," if re.search(r"(?m)(^|;)[ \"]*\W?\d*,\d", text) else "."
+        return "," if re.search(r"(?m)(^|;)[ \"]*[^\w\[(\"]?\d*,\d", text) else "."
     numbers = (cell for row in rows for cell in row if COMMA_NUMBER.fullmatch(cell))
     return "," if any(not THOUSANDS.fullmatch(cell) for cell in numbers) else "."

@@ -17,7 +17,7 @@ from rlx.methods.base.run import Run
 from rlx.methods.base.setup import Setup
 from rlx.store.folders import StageFolder
 
-DEMONSTRATION_KEYS = ("demos", "demo_episodes", "demo_stride", "endings")
+DEMONSTRATION_KEYS = ("demos", "demo_episodes", "demo_stride", "endings", "obs_keys", "demo_mask")
 HINTS = {
     "features": " It holds feature sums for algo=brex.",
     "preferences": " They are for algo=brex and algo=trex.",
