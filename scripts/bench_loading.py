@@ -60,6 +60,9 @@ def main() -> None:
         )
         if steps == 10**7:
             met.append(report_target(f"{name} memory over size", result["peak_mb"] / megabytes, 2, at_most=True))
+        if "csv" in name:
+            met.append(report_target(f"{name} MB", result["peak_mb"], 300, at_most=True))
+            met.append(report_target(f"{name} seconds", result["wall_seconds"], 2, at_most=True))
         if "jsonl" in name:
             met.append(report_target(f"{name} GB", result["peak_mb"] / 1024, 2.5, at_most=True))
     shutil.rmtree(folder)

@@ -65,9 +65,8 @@ PLAIN = {
     ("collections", "OrderedDict"): OrderedDict,
     ("collections", "defaultdict"): lambda *_: {},
     ("collections", "deque"): lambda items=(), *_: [*items],
-    **{
-        (module, kind): Inert for module in ("builtins", "__builtin__") for kind in ("list", "dict")
-    },  # a default's type
+    # A defaultdict names the type of its values.
+    **{(module, kind): Inert for module in ("builtins", "__builtin__") for kind in ("list", "dict")},
     ("_codecs", "encode"): lambda text, _: text.encode("latin-1"),
     ("__builtin__", "bytes"): lambda: b"",
 }

@@ -147,7 +147,7 @@ def _for_task(path: Path, parts: Mapping[str, Any], task: Task | None) -> list[s
         found = listed([f"{name} ({math.prod(shapes[name]):,})" for name in names], 24)
         raise InputError(
             f"{path} has observations in the parts {found}, but {task.name} observes one array, of "
-            f"{spaces.in_words(task.observation_space)}. List its parts in order, as in obs_keys=[{','.join(names[:2])}]."
+            f"{spaces.in_words(task.observation_space)}. List its parts in its own order, with obs_keys=[FIRST,SECOND]."
         )
     return names
 

@@ -60,7 +60,6 @@ def without_final_rows(table: Table, roles: Roles, numbering: Numbering) -> tupl
 
 def add_finals(raw: Raw, finals: Table, roles: Roles, request: Request) -> None:
     """They serve only where every episode has one."""
-    assert raw.lines is not None
     lines = raw.lines[raw.offsets[1:] - 1]
     if len(inside := finals.cells.index.difference(lines)):
         raise InputError(f"{finals.path}: the row after line {inside[0]} has no action, but its episode goes on.")

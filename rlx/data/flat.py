@@ -16,7 +16,7 @@ from rlx.data.endings import endings_of
 from rlx.data.fields import Request, as_flags, as_numbers, check_lengths, read_fields, stated_lengths
 from rlx.data.groups import grouped_episodes
 from rlx.data.imitation import read_imitation_arrays
-from rlx.data.names import FLAGS, MARKS, listed, spelled
+from rlx.data.names import FLAGS, LOOSE_FLAGS, MARKS, listed, spelled
 from rlx.data.raw import Raw, from_episodes
 from rlx.data.stacked import is_stacked, unstack
 from rlx.store.files import check_format
@@ -45,7 +45,7 @@ def read_arrays(path: Path, source: Mapping[str, Any], request: Request) -> Raw:
     return read_flat(path, source, request)
 
 
-def read_flat(path: Path, source: Mapping[str, Any], request: Request, lines: np.ndarray | None = None) -> Raw:
+def read_flat(path: Path, source: Mapping[str, Any], request: Request, lines: Any = None) -> Raw:
     if "rlx_format" in source:
         check_format(int(np.asarray(source["rlx_format"])), path)
     (arrays, parts), task = read_fields(path, source, request), request.task
@@ -61,6 +61,11 @@ def read_flat(path: Path, source: Mapping[str, Any], request: Request, lines: np
     columns = {name: column.ravel() for name, column in columns.items() if column.ndim and column.size == count}
     numbering, names = Numbering.among(columns), None
     ends = _flagged_ends(path, source, flags, count)
+    if not numbering.episode and any(0.9 < flags[name].mean() < 1 for name in LOOSE_FLAGS if name in flags):
+        raise InputError(
+            f"{path} flags nearly every step as an episode's last. If 0 marks the end, invert the flag. "
+            "If not, add 'episode', with a number for each step."
+        )
     if columns:
         order, ends = arrange(path, numbering, columns, ends)
         if (np.diff(order) != 1).any():

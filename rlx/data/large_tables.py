@@ -15,7 +15,7 @@ from pyarrow import csv
 
 from rlx.data.layout import Layout, is_number
 
-PIECE_BYTES = 2**21
+PIECE_BYTES = 2**20
 NAME = re.compile(r"0\d+|\d{15,}")
 """Digits that a float would not keep."""
 
@@ -23,15 +23,18 @@ type Blocks = dict[tuple[int, ...], np.ndarray]
 
 
 def read_body(path: Path, layout: Layout, groups: Sequence[Sequence[int]], threads: int) -> tuple[pd.DataFrame, Blocks]:
-    """The cells, and each group of columns as one single-precision array, of which its cells are a view.
+    """The cells, and the arrays that those with numbers are views of: one in single precision for each group.
 
     Raises ValueError for whatever the first rows did not foretell, such as a word among numbers or a short row.
     """
     pieces = list(_pieces(path, layout.skipped))
     starts = np.cumsum([0, *(lines for _, _, lines in pieces)])
-    blocks = {tuple(group): np.empty((starts[-1], len(group)), np.float32) for group in groups}
     packed, columns = {column for group in groups for column in group}, range(layout.width)
     types = {str(column): pa.float32() if column in packed else _type(layout, column) for column in columns}
+    blocks = {tuple(group): np.empty((starts[-1], len(group)), np.float32) for group in groups}
+    texts = [name for name in types if types[name] == pa.string()]
+    for name in set(types).difference(texts, map(str, packed)):
+        blocks[int(name),] = np.empty((starts[-1], 1), np.float32 if types[name] == pa.bool_() else float)
     options = (
         csv.ReadOptions(use_threads=False, block_size=2 * PIECE_BYTES, column_names=list(types)),
         csv.ParseOptions(delimiter=layout.separator, ignore_empty_lines=False),
@@ -48,14 +51,18 @@ def read_body(path: Path, layout: Layout, groups: Sequence[Sequence[int]], threa
         if table.num_rows != lines:
             raise ValueError("a row is not one line")
         for group, block in blocks.items():
-            block[starts[index] : starts[index + 1]] = np.transpose([table[column] for column in group])
-        return table.select([column for column in columns if column not in packed])
+            block[starts[index] : starts[index + 1]] = np.transpose([_floats(table[each]) for each in group])
+        return table.select(texts)
 
     with ThreadPoolExecutor(threads) as pool:
         rest = pa.concat_tables(pool.map(parse, range(len(pieces))))
-    cells = {int(name): rest[name].to_pandas(memory_pool=pa.system_memory_pool()) for name in rest.column_names}
+    cells = {int(name): rest[name].to_pandas() for name in texts}
     cells |= {column: block[:, index] for group, block in blocks.items() for index, column in enumerate(group)}
     return pd.DataFrame({column: cells[column] for column in columns}, copy=False), blocks
+
+
+def _floats(column: pa.ChunkedArray) -> np.ndarray:
+    return (column.cast(pa.float32()) if column.type == pa.bool_() else column).to_numpy()
 
 
 def _pieces(path: Path, skipped: int) -> Iterator[tuple[int, int, int]]:

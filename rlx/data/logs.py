@@ -10,7 +10,7 @@ from gymnasium.spaces import Dict
 
 from rlx.core.errors import InputError
 from rlx.data.boundaries import Numbering
-from rlx.data.fields import Request
+from rlx.data.fields import Request, as_flags
 from rlx.data.final_rows import add_finals, without_final_rows
 from rlx.data.flat import read_flat
 from rlx.data.layout import is_number, is_value
@@ -93,7 +93,10 @@ def read_rows(table: Table, request: Request) -> Raw:
     spare = {table.name(column): column for column in table.cells if column not in used and table.words(column, 1)}
     numbering = Numbering.among(spare)
     table, finals = without_final_rows(table, roles, numbering)
-    arrays: dict[str, Any] = {field: table.vectors(columns) for field, columns in roles.items()}
+    arrays: dict[str, Any] = {}
+    for field, columns in roles.items():
+        values = table.vectors(columns)
+        arrays[field] = as_flags(path, field, values) if field in FLAGS | MARKS else values
     for name in numbering.columns:
         if name not in numbering.groups or table.cells[spare[name]].notna().all():
             arrays[name] = _numbering(table, name, counts=name == numbering.step)
@@ -104,7 +107,7 @@ def read_rows(table: Table, request: Request) -> Raw:
         if task and task.mdp and "actions" in arrays:
             arrays["episode_terminals"] = _impossible_moves(path, task, arrays["observations"], arrays["actions"])
     table.report(roles)
-    raw = read_flat(path, arrays, request, table.cells.index.to_numpy())
+    raw = read_flat(path, arrays, request, table.cells.index)
     if finals is not None:
         add_finals(raw, finals, roles, request)
     if raw.unmarked:

@@ -26,6 +26,7 @@ FLAGS = {
 }
 """`terminated` is Gymnasium's word, and exact. `terminals` often, and `dones` always, marks time limits too.
 `stops` marks a success or the end of a recording, as in LeRobot and robomimic."""
+LOOSE_FLAGS = ("terminals", "dones")
 MARKS = {
     "starts": ("episode_starts", "episode_start", "is_first"),
     "ends": ("episode_terminals", "episode_end", "is_last"),

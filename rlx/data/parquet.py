@@ -57,7 +57,7 @@ def _read(path: Path, files: list[Path], request: Request, images: list[str]) ->
     while any(pa.types.is_struct(field.type) for field in table.schema):
         table = table.flatten()
     if images := images + encoded:
-        log.warning(f"{path}: rlx decodes no images or videos, so {listed(images)} is not used.")
+        log.warning(f"{path}: rlx decodes no images or videos, and leaves out {listed(images)}.")
     if not table.num_rows:
         raise InputError(f"{path} holds no steps.")
     if path in files and not any(pa.types.is_nested(field.type) for field in table.schema):
@@ -70,8 +70,7 @@ def _read(path: Path, files: list[Path], request: Request, images: list[str]) ->
             raise InputError(f"{path}: column {name} has empty cells. Fill them in or remove the rows.")
         if name in numbering or "string" not in str(column.type):
             columns[name] = from_arrow(column.combine_chunks())
-    if unused := [
-        name for name in table.column_names if name not in columns or not (field_of(name) or name in numbering)
-    ]:
-        log.info(f"{path}: {listed([name for name in unused if name not in (request.obs_keys or ())])} is not used.")
+    used = [*numbering, *filter(field_of, columns), *(request.obs_keys or ())]
+    if unused := [name for name in table.column_names if name not in used]:
+        log.info(f"{path}: not used: {listed(unused)}.")
     return read_arrays(path, columns, request)

@@ -64,7 +64,9 @@ def check_unaltered(path: Path, obs: np.ndarray, offsets: np.ndarray, acted: boo
         log.warning(problem)
     elif obs.dtype.kind == "f" and obs.ndim == 2:
         sample = obs[:: 1 + obs.size // SAMPLE_VALUES]
-        mean, deviation = sample.mean(axis=0, dtype=float), sample.std(axis=0, dtype=float)
+        # `std` would copy the sample in double precision.
+        mean, squares = sample.mean(axis=0, dtype=float), np.einsum("ij,ij->j", sample, sample, dtype=float)
+        deviation = np.sqrt(np.abs(squares / len(sample) - mean**2)) * (np.ptp(sample, axis=0) > 0)
         error = np.maximum(np.abs(mean), np.abs(deviation - 1))[deviation > 0].max(initial=0)
         problem = (
             f"{path} has observations that look z-scored: each has mean 0 and deviation 1. "

@@ -14,7 +14,7 @@ from rlx.core.limits import check_size
 from rlx.data.boundaries import Numbering, episode_names
 from rlx.data.endings import endings_of
 from rlx.data.fields import Request, as_flags, check_lengths, read_fields
-from rlx.data.names import FLAGS, listed, plain, spelled
+from rlx.data.names import FLAGS, LOOSE_FLAGS, listed, plain, spelled
 
 log = logging.getLogger(__name__)
 
@@ -30,7 +30,7 @@ class Raw:
     final_observations: np.ndarray | None = None
     env_id: str | None = None
     names: tuple[str, ...] | None = None
-    lines: np.ndarray | None = None
+    lines: Any = None
     """For a table, each step's line in the file."""
     converted: bool = False
     """Whether observations and actions are already in rlx's working form rather than the environment's own."""
@@ -42,17 +42,23 @@ class Raw:
 
 def from_episodes(path: Path, episodes: Sequence[Mapping[str, Any]], request: Request) -> Raw:
     """Join per-episode records, whose observations may include the one after the last action."""
-    parts, size, went_on = [], 0, 0
+    parts, size, went_on, flipped = [], 0, 0, 0
     for index, episode in enumerate(episodes):
         if not isinstance(episode, Mapping):
             raise InputError(f"{path}, episode {index}, is not a dictionary with 'observations'.")
         flags = {name: as_flags(path, key, episode[key]) for name in FLAGS if (key := spelled(episode, name))}
+        # Some keep `1 - done` under the flag's own name, ready to multiply by.
+        inverted = [name for name in LOOSE_FLAGS if len(flag := flags.get(name, ())) > 2 and _all_but_last(flag)]
+        flags |= {name: ~flags[name] for name in inverted}
+        flipped += bool(inverted)
         went_on += any((flag[:-1] & ~flag[1:]).any() for name, flag in flags.items() if name != "stops")
         parts.append(_from_episode(path, index, episode, flags, request))
         size += parts[-1].observations[:].nbytes  # a pickle can list one array any number of times
         if index.bit_count() == 1:
             check_size(path, size)
     check_size(path, size)
+    if flipped:
+        log.info(f"{path}: in {flipped:,} episodes the flag is 1 until the last step, so 0 is read as the end.")
     if went_on:
         log.warning(f"{path}: {went_on:,} episodes go on after a step that is flagged as their last. They are not cut.")
     raw, key = join(path, parts), Numbering.among(episodes[0]).episode
@@ -60,6 +66,10 @@ def from_episodes(path: Path, episodes: Sequence[Mapping[str, Any]], request: Re
         kept = (episode for episode, part in zip(episodes, parts, strict=True) if part.offsets[-1])
         raw.names = episode_names([np.ravel(episode[key])[0] for episode in kept])
     return raw
+
+
+def _all_but_last(flag: Any) -> bool:
+    return bool(flag[:-1].all() and not flag[-1])
 
 
 def _from_episode(

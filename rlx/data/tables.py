@@ -178,7 +178,7 @@ def read_table(path: Path, is_header: HeaderTest | None = None, expected: str = 
 def read_large_table(
     path: Path, is_header: HeaderTest, groups: Callable[[list[str]], list[list[int]]], threads: int
 ) -> Table | None:
-    """A large UTF-8 table, with the header's `groups` of columns in single precision. None leaves it to `read_table`."""
+    """A large UTF-8 table, with `groups` of its columns in single precision. None leaves it to `read_table`."""
     check_file(path, TEXT_BYTES)
     if path.stat().st_size > LARGE_BYTES:
         with suppress(ValueError, InputError, csv.Error), path.open(encoding="utf-8-sig", newline="\n") as file:
