@@ -12,7 +12,7 @@ from zipfile import ZipFile
 import numpy as np
 
 from rlx.core.errors import reading
-from rlx.core.limits import check_declared, check_file, check_size, within_memory
+from rlx.core.limits import MOST_PACKING, check_declared, check_file, check_size, within_memory
 from rlx.core.pickles import Inert, unpickle
 
 OLD_MAGIC = bytes.fromhex("8a0a6cfc9c46f9206aa85019")
@@ -26,7 +26,7 @@ class _Tensor(Inert):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         (kind, data), offset, shape, strides = self.args[:4]
         width = np.dtype(DTYPES[kind]).itemsize
-        if math.prod(shape) * width > len(data) * max(shape, default=1):
+        if math.prod(shape) * width > MOST_PACKING * len(data):
             raise ValueError("a tensor is far larger than its storage")
         # Unlike `as_strided`, this checks that the view lies inside the buffer.
         array = np.ndarray(shape, DTYPES[kind], data, offset * width, [stride * width for stride in strides])

@@ -112,7 +112,7 @@ def by_part(values: Any, prefix: str = "") -> dict[str, Any]:
 def _find(source: Mapping[str, Any], field: str, task: Task | None) -> dict[str, Any]:
     """One array, or its parts: `obs/speed`, `obs_speed`, or just `speed` where the task has that part."""
     group = spelled([str(key).split("/")[0] for key in source], field)
-    if group in source:
+    if group and group in source:
         return by_part(source[group])
     within = [key for key in source if not group or str(key).startswith(f"{group}/")]
     keys = {name: key for key in within if (name := part_name(key, field))}

@@ -36,8 +36,8 @@ def without_final_rows(table: Table, roles: Roles, numbering: Numbering) -> tupl
         episodes = cells[table.find(numbering.episode)].to_numpy()
         last |= episodes[rows] != episodes[(rows + 1) % len(cells)]
         follows &= episodes[rows] == episodes[rows - 1]
-    if numbering.step:
-        before, own, after = (near([table.find(numbering.step)], offset)[:, 0] for offset in (-1, 0, 1))
+    if numbering.step and (step := table.find(numbering.step)) is not None:
+        before, own, after = (near([step], offset)[:, 0] for offset in (-1, 0, 1))
         last |= after < own
         follows &= before < own
     ended = np.maximum(near(flags, -1), near(flags, 0))

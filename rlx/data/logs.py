@@ -48,7 +48,7 @@ def _roles(header: list[str], request: Request) -> dict[str, list[int]]:
     for field, bare in (("observations", ""), ("next_observations", "next_")):
         starts = (*(f"{each}[_./]" for each in FIELDS[field]), bare)
         parts = {
-            name: _columns(header, tuple(f"{start}{part}" for start in starts), (NUMBERED, "", NAMED))
+            name: _columns(header, tuple(f"{start}{part}" for start in starts), ("", NUMBERED, NAMED))
             for name in keys or (leaves_of(space) if isinstance(space, Dict) else ())
             for part in [re.escape(name).replace("/", "[_./]")]
         }
@@ -88,7 +88,7 @@ def read_rows(table: Table, request: Request) -> Raw:
     for field, columns in roles.items():
         if len({table.header[column] for column in columns}) < len(columns):
             raise InputError(f"{path} has two {field} columns of the same name. Keep one.")
-    table = _without_summaries(_without_units(table, _observed(roles)))
+    table = _without_summaries(_without_units(table))
     used = {column for columns in roles.values() for column in columns}
     spare = {table.name(column): column for column in table.cells if column not in used and table.words(column, 1)}
     numbering = Numbering.among(spare)
@@ -127,14 +127,12 @@ def _numbering(table: Table, name: str, counts: bool) -> np.ndarray:
     return table.numbers([column])
 
 
-def _without_units(table: Table, observed: list[int]) -> Table:
+def _without_units(table: Table) -> Table:
     """Instruments write a row such as `m, m/s, rad` under the header."""
-    cells = {column: str(cell).strip() for column, cell in table.cells.iloc[0].dropna().items()}
-    numbers = any(
-        is_number(cell) or (re.search(r"(?<![\w^-])\d", cell) and LIST.match(cell)) for cell in cells.values()
-    )
-    words = any(not is_value(cells[column]) for column in observed if column in cells)
-    return table.without(table.cells.index[: int(words and not numbers and len(table.cells) > 1)], "holds units")
+    cells = [str(cell).strip() for cell in table.cells.iloc[0].dropna()]
+    numbers = any(is_number(cell) or (LIST.match(cell) and re.search(r"(?<![\w^-])\d", cell)) for cell in cells)
+    units = not numbers and any(cell == "-" or not is_value(cell) for cell in cells) and len(table.cells) > 1
+    return table.without(table.cells.index[: int(units)], "holds units")
 
 
 def _without_summaries(table: Table) -> Table:

@@ -1,7 +1,6 @@
 """Parquet tables, alone or as a LeRobot data set."""
 
 import logging
-import math
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +50,7 @@ def _read(path: Path, files: list[Path], request: Request, images: list[str]) ->
         with reading(file), pq.ParquetFile(file) as stored:
             encoded = [field.name for field in stored.schema_arrow if "binary" in str(field.type)]
             chunks = (each for group in stored.metadata.to_dict()["row_groups"] for each in group["columns"])
-            check_size(path, size := size + 4 * math.fsum(chunk["num_values"] for chunk in chunks))
+            check_size(path, size := size + 4 * sum(chunk["num_values"] for chunk in chunks))
             tables.append(stored.read([name for name in stored.schema_arrow.names if name not in encoded]))
     table = pa.concat_tables(tables, promote_options="permissive")
     while any(pa.types.is_struct(field.type) for field in table.schema):

@@ -1,7 +1,7 @@
 """Arrays with a row for each episode: stacked as episodes by steps and perhaps padded, or lists of unequal length."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -65,7 +65,7 @@ def unstack(path: Path, source: Mapping[str, Any], request: Request) -> list[dic
         steps = len(row[obs]) - (len(row[obs]) > 2 and len(row[obs]) - 1 in sizes)
         if lengths is not None and not 0 < lengths[index] <= steps:
             raise InputError(f"{path} gives episode {index} a length of {lengths[index]}, but has {steps} steps of it.")
-        ends = [lengths[index]] if lengths is not None else list(_ends(path, row, obs, steps)) if stacked else [steps]
+        ends = [lengths[index]] if lengths is not None else _ends(path, row, obs, steps) if stacked else [steps]
         padding += steps - ends[-1]
         for start, end in zip([0, *ends], ends, strict=False):
             episode = {name: each[start:end] if each.ndim and len(each) > 1 else each for name, each in row.items()}
@@ -112,7 +112,7 @@ def _surprise(samples: list[np.ndarray]) -> np.ndarray:
     return np.abs(changes).mean(axis=0)
 
 
-def _ends(path: Path, row: Mapping[str, np.ndarray], obs: str, steps: int) -> Iterator[int]:
+def _ends(path: Path, row: Mapping[str, np.ndarray], obs: str, steps: int) -> list[Any]:
     """Where the episodes of one row end: it may hold several, as one environment's log does, and then padding."""
     flagged = np.zeros(steps, bool)
     for name, flag in row.items():
@@ -132,5 +132,4 @@ def _ends(path: Path, row: Mapping[str, np.ndarray], obs: str, steps: int) -> It
             )
     if (flagged[: last - 1] & flagged[1:last]).any():
         raise InputError(f"{path} flags several steps in a row as an episode's last. To settle it, {ADD_LENGTHS}.")
-    yield from np.flatnonzero(flagged[: last - 1]) + 1
-    yield last
+    return [*np.flatnonzero(flagged[: last - 1]) + 1, last]

@@ -25,8 +25,8 @@ HEAD_LINES = 200
 LARGE_BYTES = 2**22
 COMMA_NUMBER = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
-LIST = re.compile(r"(?s)^(?:\w+\()?[\[(]+(.*?)[\])]+(?:, *dtype=[\w.]+\))?$")
-"""As Python, NumPy and torch print one."""
+LIST = re.compile(r"(?s)^(?!\([^,]*$)(?:\w+\()?[\[(]+(.*?)[\])]+(?:, *dtype=[\w.]+\))?$")
+"""As Python, NumPy and torch print one. To a spreadsheet, (0.5) is a negative number."""
 log = logging.getLogger(__name__)
 
 
@@ -97,7 +97,7 @@ class Table:
         return np.hstack([self._lists(column) if column in lists else self.numbers([column]) for column in columns])
 
     def _lists(self, column: int) -> np.ndarray:
-        rows = []
+        rows: list[np.ndarray] = []
         for line, cell in zip(self.cells.index, self.texts(column), strict=True):
             # In a file of decimal commas, [1,5] could be one number.
             match = None if self.decimal == "," and re.search(r"\d,\d", cell) else LIST.match(cell)

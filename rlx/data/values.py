@@ -29,7 +29,7 @@ def read_values(path: Path, content: Any, request: Request) -> Raw:
         if isinstance(content, Mapping):
             return read_arrays(path, content, request)
         if isinstance(content, np.ndarray | Inert) and getattr(content, "dtype", None) != "O":
-            raise InputError(f"{path} holds one array, of shape {np.shape(content)}, and no names. {NEEDED}")
+            raise InputError(f"{path} holds one array, of shape {np.asarray(content).shape}, and no names. {NEEDED}")
         records = [unwrapped(record) for record in content]
         if records and _is_step(records[0], request):
             return read_flat(path, _columns(records), request)

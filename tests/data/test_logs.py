@@ -68,9 +68,14 @@ def test_lists_in_cells(show, separator):
         read(table.to_csv(index=False, sep=separator))
 
 
+def test_an_accountants_negative_is_no_list():
+    with pytest.raises(InputError, match=r"holds '\(0.1\)'"):
+        read(frame(FALLS, "done").assign(reward="(0.1)").to_csv(index=False))
+
+
 def test_units_under_the_header():
     header, rows = frame(FALLS, "episode").to_csv(index=False).split("\n", 1)
-    for units in ("m,m/s,rad,rad/s,,", "[m],[m s^-1],(rad),1/s,-,-"):
+    for units in ("m,m/s,rad,rad/s,,", "[m],[m s^-1],(rad),1/s,-,-", "-,-,-,-,,-"):
         check(f"{header}\n{units}\n{rows}")
     with pytest.raises(InputError, match="line 2"):
         read(f"{header}\nn/a,n/a,n/a,n/a,n/a,n/a\n{rows}")
@@ -78,7 +83,7 @@ def test_units_under_the_header():
 
 def test_columns_chosen_by_name():
     table = frame(FALLS, "done").set_axis(["x", "X speed", "angle", "spin", "action", "done"], axis=1).iloc[:, ::-1]
-    check(table.assign(battery=0.5).to_csv(index=False), obs_keys=["x", "x_speed", "angle", "spin"])
+    check(table.assign(x2=0.5).to_csv(index=False), obs_keys=["x", "x_speed", "angle", "spin"])
 
 
 def with_last_rows(flag_row):
