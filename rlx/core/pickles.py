@@ -75,8 +75,8 @@ PLAIN = {
 class _Unpickler(pickle.Unpickler):
     path: Path
     inert: tuple[str, ...]
-    allowed: Mapping[tuple[str, str], Any]
-    storage: Callable[[Any], Any] | None
+    allowed: Mapping[tuple[str, str], Any] = PLAIN
+    storage: Callable[[Any], Any] | None = None
 
     def persistent_load(self, about: Any) -> Any:
         if self.storage is None:
