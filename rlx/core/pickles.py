@@ -35,12 +35,16 @@ class _Dtype(Inert):
 
 
 class _Array(Inert):
+    axes: Any = None
+    """NumPy pickles a transposed array as it lies in memory, with the order of its axes."""
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         shape, kind, fortran, data = self.state[-4:]
         if kind.numbers() is None:
             raise ValueError("it holds an array of objects where numbers should be")
         raw = data.encode("latin-1") if isinstance(data, str) else data
-        return np.frombuffer(raw, kind.numbers()).reshape(shape, order="F" if fortran else "C")
+        array = np.frombuffer(raw, kind.numbers()).reshape(shape, order="F" if fortran else "C")
+        return array if self.axes is None else array.transpose(self.axes)
 
 
 def unwrapped(value: Any) -> Any:
@@ -50,9 +54,9 @@ def unwrapped(value: Any) -> Any:
     return value.state[-1] if value.state[-4] else value.state[-1][0]
 
 
-def _from_buffer(data: bytes, kind: _Dtype, shape: tuple[int, ...], order: str = "C") -> _Array:
+def _from_buffer(data: bytes, kind: _Dtype, shape: tuple[int, ...], order: str = "C", axes: Any = None) -> _Array:
     array = _Array()
-    array.state = (shape, kind, order == "F", data)
+    array.state, array.axes = (shape, kind, order == "F", data), axes
     return array
 
 

@@ -134,6 +134,7 @@ VALUES = {
     "episodes of steps": [[step for step in STEPS if step["episode"] == index] for index in range(3)],
     "ragged": {name: [each[name] for each in RECORDS] for name in RECORDS[0]},
     "padded, with lengths": padded({"constant_values": 7}) | {"lengths": LENGTHS},
+    "swapped": {name: array.swapaxes(0, 1).copy().swapaxes(0, 1) for name, array in padded({}).items()},
     "padded with zeros": padded({}),
     "padded with NaN": padded({"constant_values": np.nan}, "terminated"),
     "padded with the last step": padded({"mode": "edge"}, "terminated"),
