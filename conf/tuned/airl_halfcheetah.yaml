@@ -1,5 +1,4 @@
 # @package _global_
-steps: 1400000
 rl:
   envs: 32
   rollout: 64

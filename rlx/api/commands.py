@@ -52,7 +52,8 @@ def _store(job: Job, key: str, value: Any) -> Path:
     if key == "demos":
         task = make_task(job.env, job.compute.threads) if job.env else None
         endings = job.options.endings or (None if job.method is None or job.method.reads_endings else "truncated")
-        write_flat(path, load_demonstrations(value, task, job.compute.threads, endings))
+        write_flat(path, load_demonstrations(value, task, job.compute.threads, endings, job.options.obs_keys))
+
     else:
         with atomic_write(path) as file:
             np.save(file, np.asarray(value, float), allow_pickle=False)

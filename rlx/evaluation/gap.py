@@ -5,6 +5,7 @@ An episode becomes the share of its time that it spends below each of a few leve
 mean shares, a sliced Cramér distance, less what the sampling of episodes alone would add.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,8 @@ GAP = "imitation_gap"
 LEVELS, MOST_COLUMNS, FITTED_STEPS, IMAGE_STRIDE = 8, 128, 2048, 2
 CLEAR, LEAST_WEIGHT = 4, 0.03
 """A share counts half where random actions move it by so many standard errors, and never less than that."""
+KNEE = 0.15
+"""Below this the gap flattens out, where a plain square root would magnify what noise is left."""
 LEAST_VARIANCE = 0.003
 """Of a share between episodes. Without it, a habit of the demonstrator's would outweigh everything else."""
 
@@ -107,7 +110,8 @@ class Gap:
 
     def of_sums(self, sums: Any) -> float:
         """Given each episode's sum of `phi`."""
-        return float(np.sqrt(max(self._squared_distance(self._shares(sums)), 0) / self.unit))
+        squared = max(self._squared_distance(self._shares(sums)), 0) / self.unit
+        return (math.sqrt(squared + KNEE**2) - KNEE) / (math.hypot(1, KNEE) - KNEE)
 
 
 class GapWatcher(FeatureWatcher):

@@ -12,6 +12,7 @@ from rlx.core.protocols import Policy
 from rlx.core.seeding import derive_seed
 from rlx.data.load import load_demonstrations, locate
 from rlx.data.record import Footage, record, recording_seed
+from rlx.data.sources import Sources
 from rlx.envs.rollouts import roll_out
 from rlx.envs.task import Task
 from rlx.evaluation.candidates import Candidate
@@ -34,7 +35,8 @@ class Measurer:
     seed: int
     delta: float
     episodes: int | None = None
-    endings: str | None = None
+    sources: Sources | None = None
+    """The keys that say how to read a file."""
 
     def planned_names(self) -> list[str]:
         """The policies that follow from the reward itself."""
@@ -54,9 +56,12 @@ class Measurer:
             kinds = "a run folder, an SB3 zip, a file of episodes, module:function, noop or random"
             raise InputError(f"policies names {name}, which does not exist. Each must be {kinds}.") from None
         # Nobody is asked for endings that the reward does not read.
-        endings = self.endings or (None if self.reward and self.reward.reads_endings else "truncated")
-        load = partial(load_demonstrations, path, self.task, self.compute.threads, endings)
-        key = self._key(digest_path(path), endings)
+        given = self.sources
+        endings = (given and given.endings) or (None if self.reward and self.reward.reads_endings else "truncated")
+        # A file of the demonstrations' kind holds its observations as they do.
+        keys = given.obs_keys if given and Path(given.demos or path).suffix == path.suffix else None
+        load = partial(load_demonstrations, path, self.task, self.compute.threads, endings, keys)
+        key = self._key(digest_path(path), endings, *(keys or []))
         return Candidate(name, lambda: self.of_episodes(name, load()), key, lambda: Footage(load().episodes.first(1)))
 
     def _key(self, *own: object) -> list[object] | None:

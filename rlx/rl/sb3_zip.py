@@ -26,19 +26,8 @@ type Parts = dict[str, spaces.Space]
 """A Dict's spaces, in the order that the network reads them. Any other space is one part with the key ""."""
 
 
-class _Sb3Unpickler(_Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
-        found = super().find_class(module, name)
-        if name != "_frombuffer":
-            return found
-        # NumPy pickles a transposed array, as SB3's images are, with the order of its axes.
-        return lambda data, kind, shape, order, axes=None: (
-            found(data, kind, shape, order) if axes is None else np.transpose(found(data, kind, shape), axes)
-        )
-
-
 def unpickle(content: bytes, source: Path) -> Any:
-    unpickler = _Sb3Unpickler(io.BytesIO(content), encoding="latin-1")
+    unpickler = _Unpickler(io.BytesIO(content), encoding="latin-1")
     unpickler.path, unpickler.inert = source, INERT_MODULES
     return unpickler.load()
 

@@ -131,7 +131,7 @@ def make_measurer(job: Job, saved: Run | None, reward: SavedReward | None) -> Me
     options, task = job.options, saved.task if saved else make_task(job.env, job.compute.threads)  # type: ignore[arg-type]
     if saved and saved.inputs.get("env", task.source) != task.source:
         log.warning(f"The environment's code has changed since {saved.path} was made. Policies act in the new one.")
-    return measurer_for(task, reward, job.compute, options.seed, options.delta, options.episodes, options.endings)
+    return measurer_for(task, reward, job.compute, options.seed, options.delta, options.episodes, options)
 
 
 def _candidates(job: Job, saved: Run | None, reward: SavedReward | None, measurer: Measurer | None) -> list[Candidate]:

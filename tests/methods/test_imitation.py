@@ -50,7 +50,7 @@ def test_the_gap_follows_the_true_return_without_reading_it(name):
         episodes = scripted.record([skill] * count, seed)
         return load_demonstrations(save(Path("x.npz"), episodes, rewards=False), task).episodes, returns_of(episodes)
 
-    gap, levels = Gap(task, recorded(1, 0)[0], recorded(0, 1, 30)[0]), [recorded(s, 2) for s in np.linspace(0, 1, 6)]
+    gap, levels = Gap(task, recorded(1, 0)[0], recorded(0, 1, 30)[0]), [recorded(s, 2) for s in np.linspace(0, 1, 6) ** 0.5]
     gaps = [gap.of_sums(feature_sums(gap.phi, episodes, 1)) for episodes, _ in levels]
     assert gaps[0] == pytest.approx(1, abs=0.25) and gaps[-1] < 0.15
     assert spearmanr(gaps, [returns.mean() for _, returns in levels]).statistic < -0.8
@@ -77,7 +77,7 @@ def test_a_run_stops_by_itself_and_can_then_be_given_a_budget():
 
 
 def test_no_cloning_starts_at_random_and_typed_settings_beat_the_rules():
-    words = ("train", "algo=gail", "env=cartpole", "steps=1", "rl.gamma=0.9")
+    words = ("train", "algo=gail", "env=pendulum", "steps=1", "rl.gamma=0.9")
     cloned, fresh = result(*words, "algo.clone_steps=300"), result(*words, "algo.clone_steps=0")
     assert cloned["normalized_score"] > 0.5 > fresh["normalized_score"]
     derived = json.loads(Path(fresh["run"], "manifest.json").read_text())["derived"]
@@ -96,7 +96,7 @@ def test_a_clone_needs_no_simulator(name):
 
 @pytest.mark.parametrize("algo", ["brex", "trex"])
 def test_recordings_are_judged_with_no_simulator(algo):
-    task = TASKS["pursuit"]
+    task = TASKS["pendulum"]
     for name, episodes in (
         ("ranked", task.ranked(0, 10)),
         ("good", task.record([0.8] * 5, 1)),
@@ -108,6 +108,7 @@ def test_recordings_are_judged_with_no_simulator(algo):
     if algo == "brex":
         result("mcmc", f"run={run}", "mcmc.ess=200", "mcmc.rhat=1.2")
     good, bad = result("evaluate", f"run={run}", "policies=[good.npz,bad.npz]")["policies"]
-    assert good["learned_return"] > bad["learned_return"]
+    key = "mean" if algo == "brex" else "learned_return"
+    assert good[key] > bad[key]
     assert len(result("evaluate", f"run={run}")["policies"]) == 10
     assert "Give env=" in refusal("evaluate", f"run={run}", "policies=[random]")

@@ -32,7 +32,7 @@ def test_answers_alone_teach_a_behaviour_and_the_run_serves_later_stages():
     assert np.diff(rlx.load_reward("taught")(np.zeros((2, 2)), [[-1], [1]], [[-1, 0], [1, 0]])) > 0
     again = result("train", "algo=rl", *SLIDE[3:], "reward=taught", "env.kwargs.pay=-1", "steps=3000")
     assert again["return_mean"] < -10
-    assert "prefs" in run("report", "runs=[taught]").out
+    assert "Preferences" in run("report", "runs=[taught]").out
 
 
 @pytest.mark.parametrize(("pay", "length"), [(1, 40), (-1, 1)])

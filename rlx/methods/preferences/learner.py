@@ -1,4 +1,4 @@
-"""The loop of `algo=prefs`: ask about the policy's latest clips, refit the reward, and train on until the next round."""
+"""The loop of `algo=prefs`: ask about the policy's latest clips, refit the reward, and train until the next round."""
 
 import hashlib
 import logging
