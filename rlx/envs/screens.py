@@ -78,6 +78,29 @@ def paint_classic(
             yield screen.image()
 
 
+def _sketch_lander(obs: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
+    """At gymnasium's scale. The hills are not observed, so the ground is flat."""
+    from PIL import Image, ImageDraw
+
+    hull = np.array([-14 + 17j, -17, -17 - 10j, 17 - 10j, 17, 14 + 17j])
+    legs = np.array([[-12 - 8j, -24 - 18j], [12 - 8j, 24 - 18j]])
+    for x, y, _, _, angle, *_ in obs[rows]:
+        image = Image.new("RGB", (600, 400))
+        pen, centre = ImageDraw.Draw(image), 300 * (1 + x) + 1j * (118 + 200 * y)
+        pen.rectangle([0, 300, 600, 400], "white")
+        for flag in (240, 360):
+            pen.line([flag, 300, flag, 250], "white", 2)
+            pen.polygon([flag, 250, flag, 260, flag + 25, 255], "gold")
+        for part in (hull, *legs):
+            points = [(each.real, 400 - each.imag) for each in centre + part * np.exp(1j * angle)]
+            pen.polygon(points, "mediumpurple") if part is hull else pen.line(points, "mediumpurple", 4)
+        yield np.asarray(image)
+
+
+SKETCHES = {"LunarLander-v3": _sketch_lander}
+"""Rough images from observations, for recordings that cannot be replayed."""
+
+
 def cannot_render(error: Exception) -> InputError:
     reason = (str(error).splitlines() or [type(error).__name__])[0][:100]
     return InputError(

@@ -1,72 +1,106 @@
 """Asking for preferences on a page that only this machine can reach, and that no other site can post to."""
 
 import logging
-import queue
+import math
+import os
 import secrets
 import socket
 import threading
-from concurrent.futures import Future
-from pathlib import Path
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from typing import Any
 
 import flask
 from werkzeug.serving import make_server
 
-from rlx.core.errors import InputError
-from rlx.labeling.interview import CHOICES, Interview
+from rlx.core.errors import InputError, RlxError
+from rlx.data.questions import CHOICES, Desk
+from rlx.data.record import Footage
+from rlx.envs.task import Task
+from rlx.labeling.studio import Clip, Studio
 from rlx.report.summaries import number
 
 HOST = "127.0.0.1"
-STYLE = Path(__file__).parents[1] / "report/pages/style.css"
 HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'",
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
+STALE = "That question was stale, so nothing was changed. Is another tab open? This is the current one."
+POLICY_SHARE = 0.2
+"""Of the time, at most, goes to drawing the policy."""
+LONGEST_POLL = 2
+"""Seconds in which an open page is sure to ask for the state."""
 log = logging.getLogger(__name__)
 
 
 class Page:
-    """Requests hand their answers to the main thread, since renderers must stay on the thread that made them."""
+    """Requests never draw. One thread does, ahead of need, since a renderer must stay on the thread that made it."""
 
-    def __init__(self, questions: Interview) -> None:
-        self.questions, self.token = questions, secrets.token_urlsafe(16)
-        self.posted: queue.Queue[tuple[int, str, Future]] = queue.Queue()
-        self.finished = threading.Event()
-        self._prepare(stop=False)
+    def __init__(self, desk: Desk, studio: Studio) -> None:
+        self.desk, self.studio, self.token = desk, studio, secrets.token_urlsafe(16)
+        self.ready: dict[str, list[Clip | None]] = {}
+        self.policy: tuple[Footage, Clip] | None = None
+        self.turn, self.lock = 0, threading.Lock()
+        """Each answer and undo is a turn. A tab that has missed one is stale."""
+        self.trouble, self.last_seen, self.policy_due = "", -math.inf, 0.0
+        self.closing, self.told = threading.Event(), threading.Event()
 
-    def _prepare(self, stop: bool) -> None:
-        questions = self.questions
-        pair = () if stop else questions.pair or ()
-        self.clips = {index: clip for index in pair if (clip := questions.clip(index))}
-        self.state: dict[str, Any] = {
-            "number": questions.number,
-            "file": str(questions.path),
-            "pair": [{"name": questions.names[i], "clip": f"clips/{i}" if i in self.clips else None} for i in pair],
-            "rows": [
-                [row["name"], *map(number, (row["mean"], row["lower_bound"])), row["reason"] or ""]
-                for row in questions.rows
+    def draw_ahead(self) -> None:
+        while not self.closing.is_set():
+            try:
+                if not self._draw_next():
+                    self.closing.wait(0.05)
+            except Exception as error:  # the questions go on, and the person must learn why nothing shows
+                trouble = f"A clip could not be drawn: {error}"
+                if trouble != self.trouble:
+                    log.warning(trouble)
+                self.trouble = trouble
+                self.closing.wait(1)
+
+    def _draw_next(self) -> bool:
+        questions, began = self.desk.questions(), time.monotonic()
+        missing = [each for each in questions if each.id not in self.ready]
+        urgent = any(each.id not in self.ready for each in questions[:2])
+        policy = None if urgent or began < self.policy_due else self.desk.progress().policy
+        if policy and not (self.policy and self.policy[0] is policy):
+            self.policy = policy, self.studio.clips([policy])[0]
+            self.policy_due = began + (time.monotonic() - began) / POLICY_SHARE
+        elif missing:
+            self.ready[missing[0].id], self.trouble = self.studio.pair(missing[0]), ""
+        return bool(missing)
+
+    def state(self) -> dict[str, Any]:
+        self.last_seen = time.monotonic()
+        with self.lock:
+            turn, progress, questions = self.turn, self.desk.progress(), self.desk.questions()
+        asked = questions[0] if questions and not progress.done else None
+        clips = self.ready.get(asked.id) if asked else None
+        return {
+            "turn": turn,
+            "question": asked and clips and {"id": asked.id, "clips": [*map(_link, clips)], "names": asked.names},
+            "drawing": bool(asked and not clips),
+            "answered": progress.answered,
+            "wanted": progress.wanted,
+            "done": progress.done,
+            "closed": self.closing.is_set(),
+            "policy": self.policy and _link(self.policy[1]),
+            "note": " ".join(filter(None, [self.trouble, self.studio.note, progress.note])),
+            "bounds": [
+                [row["name"], number(row["mean"]), number(row["lower_bound"]), row["reason"] or ""]
+                for row in progress.bounds
             ],
+            "bounds_note": progress.bounds_note,
         }
-
-    def serve_answers(self) -> None:
-        while self.state["pair"]:
-            asked, choice, done = self.posted.get()
-            # A second click, or a second tab, answers a question that has gone.
-            if asked == self.questions.number or choice == "quit":
-                if choice != "quit":
-                    self.questions.answer(choice)
-                self._prepare(stop=choice == "quit")
-            done.set_result(self.state)
 
     def application(self) -> flask.Flask:
         app = flask.Flask(__name__, static_folder="pages", static_url_path=f"/{self.token}/static")
         app.config |= {"TRUSTED_HOSTS": [HOST, "localhost"], "MAX_CONTENT_LENGTH": 1024}
         app.add_url_rule(f"/{self.token}/", "page", lambda: app.send_static_file("rank.html"))
-        app.add_url_rule(f"/{self.token}/static/style.css", "style", lambda: flask.send_file(STYLE))
-        app.add_url_rule(f"/{self.token}/state", "state", lambda: self.state)
-        app.add_url_rule(f"/{self.token}/clips/<int:index>", view_func=self._clip)
+        app.add_url_rule(f"/{self.token}/state", view_func=self._respond)
+        app.add_url_rule(f"/{self.token}/clips/<name>", view_func=self._clip)
         app.add_url_rule(f"/{self.token}/answer", view_func=self._answer, methods=["POST"])
 
         @app.after_request
@@ -76,40 +110,68 @@ class Page:
 
         return app
 
-    def _clip(self, index: int) -> flask.Response:
-        return flask.send_file(self.clips.get(index) or flask.abort(404))
+    def _clip(self, name: str) -> flask.Response:
+        return flask.send_from_directory(self.studio.scratch.name, name)
+
+    def _respond(self, notice: str = "") -> flask.Response:
+        response = flask.jsonify((state := self.state()) | {"notice": notice})
+        if state["closed"]:
+            response.call_on_close(self.told.set)
+        return response
 
     def _answer(self) -> flask.Response:
-        request, done = flask.request, Future[dict[str, Any]]()
+        request = flask.request
         if request.origin not in (None, request.host_url.rstrip("/")):
             flask.abort(403)
         body = request.get_json()
-        if not isinstance(body, dict) or body.get("choice") not in (*CHOICES, "quit"):
+        if not isinstance(body, dict) or body.get("choice") not in (*CHOICES, "undo", "finish"):
             flask.abort(400)
-        self.posted.put((body.get("number", 0), body["choice"], done))
-        response = flask.jsonify(state := done.result())
-        if not state["pair"]:
-            response.call_on_close(self.finished.set)
-        return response
+        try:
+            with self.lock:
+                notice = self._act(body["choice"], str(body.get("id")), body.get("turn"))
+        except (RlxError, OSError) as error:
+            notice = f"Nothing was changed: {error}"
+        return self._respond(notice)
+
+    def _act(self, choice: Any, id: str, turn: object) -> str:
+        if choice == "finish":
+            self.desk.finish()
+        elif turn != self.turn or (choice != "undo" and not self.desk.answer(id, choice)):
+            return STALE
+        elif choice == "undo" and not self.desk.undo():
+            return "There is nothing to undo."
+        self.turn += 1
+        return "The last answer is undone." if choice == "undo" else ""
 
 
-def ask(questions: Interview, port: int) -> None:
-    if questions.pair is None:
-        return
+def _link(clip: Clip | None) -> dict[str, str] | None:
+    return clip and {"url": f"clips/{clip.path.name}", "ending": clip.ending}
+
+
+@contextmanager
+def serving(desk: Desk, task: Task | None, port: int) -> Iterator[str]:
+    """Serve the page from other threads, and give its address. `choose_graphics` must come before the task is made."""
     try:
         listener = socket.create_server((HOST, port))
     except OSError as error:
         raise InputError(f"port={port} cannot be used ({error.strerror}). Choose another, or leave it out.") from error
-    with listener:
-        page = Page(questions)
-        logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    os.environ.setdefault("SDL_VIDEODRIVER", "dummy")  # some systems let only the main thread touch a real display
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    with listener, closing(Studio(task)) as studio:
+        page = Page(desk, studio)
         server = make_server(HOST, port, page.application(), threaded=True, fd=listener.fileno())
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        drawing = threading.Thread(target=page.draw_ahead, daemon=True)
+        threading.Thread(target=server.serve_forever, args=[0.1], daemon=True).start()
+        drawing.start()
         address = f"http://{HOST}:{listener.getsockname()[1]}/{page.token}/"
         log.info(f"Open {address} to answer. Each answer is saved at once; Ctrl-C stops.")
         try:
-            page.serve_answers()
-            page.finished.wait(timeout=2)
+            yield address
         finally:
+            page.closing.set()
+            studio.stop()
+            with suppress(KeyboardInterrupt):
+                page.told.wait(max(0, page.last_seen + LONGEST_POLL - time.monotonic()))
             server.shutdown()
             server.server_close()
+            drawing.join()

@@ -1,9 +1,11 @@
 """Choosing which two episodes to ask about."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import breadth_first_order
 from scipy.special import entr
 
 from rlx.inference.answers import chance_preferred
@@ -46,3 +48,32 @@ def most_informative(
     # Which of the two stands on the left is random, since people favour a side.
     left, right = rng.permutation(pairs[np.concatenate(gains).argmax()])
     return int(left), int(right)
+
+
+def next_in_sort(
+    order: Sequence[int], pairs: np.ndarray, skipped: Collection[tuple[int, int]]
+) -> tuple[int, int] | None:
+    """The first comparison of a binary insertion sort that the (better, worse) `pairs` neither hold nor imply.
+
+    The sort starts over each time, so it follows whatever was undone or edited. It takes under n log2 n questions.
+    """
+    count, known = len(order), set(map(tuple, pairs.tolist()))
+    beats = sparse.csr_array((np.ones(len(pairs)), tuple(pairs.T)), (count, count))
+    ranked: list[int] = []
+    for item in order:
+        low, high = 0, len(ranked)
+        while places := [at for at in range(low, high) if not skipped or _sides(item, ranked[at]).isdisjoint(skipped)]:
+            middle = places[len(places) // 2]
+            sides = (item, ranked[middle]), (ranked[middle], item)
+            wins, loses = (each in known for each in sides)
+            if not (wins or loses):
+                wins, loses = (b in breadth_first_order(beats, a, return_predecessors=False) for a, b in sides)
+            if not (wins or loses):
+                return sides[0]
+            low, high = (middle, middle) if wins and loses else (middle + 1, high) if wins else (low, middle)
+        ranked.insert((low + high) // 2, item)
+    return None
+
+
+def _sides(one: int, other: int) -> set[tuple[int, int]]:
+    return {(one, other), (other, one)}

@@ -2,8 +2,9 @@
 
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import dataclass
 from pathlib import Path
 
 import imageio_ffmpeg
@@ -13,6 +14,7 @@ from PIL import Image, ImageDraw
 from rlx.core.protocols import Reward
 from rlx.data.feature_sums import step_rewards
 from rlx.data.record import Footage
+from rlx.envs.screens import SKETCHES
 from rlx.envs.spaces import is_image
 from rlx.envs.task import Task
 from rlx.evaluation.candidates import Candidate
@@ -22,6 +24,31 @@ from rlx.store.files import atomic_write
 MOST_FRAMES, FRAME_RATE = 500, 20
 SIDE, TRACE_HEIGHT, FONT_SIZE = 400, 96, 13
 INK, CURSOR = "#1f77b4", "#d62728"
+
+
+@dataclass(frozen=True)
+class Look:
+    """How to draw some episodes so that they look alike and play at one speed."""
+
+    stride: int
+    """Long episodes are sped up by leaving steps out."""
+    replayed: bool
+    """On the environment's own screen. Otherwise they are drawn from their observations."""
+    ranges: tuple[tuple[float, ...], tuple[float, ...]] | None
+    """Where those can only be drawn as bars: the least and the greatest of each value."""
+
+    @classmethod
+    def of(cls, task: Task, shown: Sequence[Footage], most_frames: int = MOST_FRAMES) -> Look:
+        stride = -(-max(each.episode.steps - each.start for each in shown) // most_frames)
+        seeded = all(each.seed is not None and each.episode.actions is not None for each in shown)
+        replayed = bool(seeded and task.make_screen and not task.paint)
+        if replayed or _painter(task) or is_image(task.observation_space):
+            return cls(stride, replayed, None)
+        values = np.vstack([_values(each) for each in shown]).astype(float)
+        return cls(stride, False, (tuple(values.min(axis=0)), tuple(values.max(axis=0))))
+
+    def rows(self, footage: Footage) -> np.ndarray:
+        return np.arange(footage.start, footage.episode.steps, self.stride)
 
 
 def write_clips(
@@ -38,18 +65,22 @@ def write_clips(
 
 
 def write_clip(path: Path, task: Task, footage: Footage, reward: Reward | None = None) -> None:
-    """A long episode is sped up by leaving steps out."""
-    steps = footage.episode.steps
-    rows = np.arange(0, steps, -(-steps // MOST_FRAMES))
+    """With a count of the steps."""
+    look, steps = Look.of(task, [footage]), footage.episode.steps
     trace = _trace(step_rewards(reward, footage.episode)) if reward else None
-    size = SIDE, SIDE + TRACE_HEIGHT * bool(trace)
+    numbered = zip(look.rows(footage), frames(task, footage, look), strict=True)
+    annotated = (_annotated(frame, trace, int(row), steps) for row, frame in numbered)
+    encode(path, annotated, SIDE + TRACE_HEIGHT * bool(trace))
+
+
+def encode(path: Path, images: Iterable[Image.Image], height: int = SIDE) -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        encoded = Path(scratch, "clip.mp4")
+        encoded, size = Path(scratch, "clip.mp4"), (SIDE, height)
         options = ["-preset", "veryfast", "-movflags", "+faststart"]
         with closing(imageio_ffmpeg.write_frames(encoded, size, fps=FRAME_RATE, output_params=options)) as writer:
             writer.send(None)
-            for row, pixels in zip(rows, _frames(task, footage, rows), strict=True):
-                writer.send(_compose(pixels, size, trace, int(row), steps).tobytes())
+            for image in images:
+                writer.send(image.tobytes())
         with atomic_write(path) as file:
             file.write(encoded.read_bytes())
 
@@ -60,29 +91,49 @@ def read_clip(path: Path) -> Iterator[Image.Image]:
         yield from (Image.frombytes("RGB", size, frame) for frame in frames)
 
 
-def _frames(task: Task, footage: Footage, rows: np.ndarray) -> Iterator[np.ndarray]:
-    obs, actions = footage.episode.observations, footage.episode.actions
-    if task.paint:
-        yield from task.paint(obs[:], rows)
-    elif task.make_screen and footage.seed is not None and actions is not None:
+def frames(task: Task, footage: Footage, look: Look) -> Iterator[Image.Image]:
+    """Squares, with nothing written on them."""
+    for pixels in _pixels(task, footage, look):
+        image, frame = Image.fromarray(pixels).convert("RGB"), Image.new("RGB", (SIDE, SIDE))
+        scale = SIDE / max(image.size)
+        blocky = Image.Resampling.NEAREST if scale > 2 else Image.Resampling.BILINEAR
+        image = image.resize((round(scale * image.width), round(scale * image.height)), blocky)
+        frame.paste(image, ((SIDE - image.width) // 2, (SIDE - image.height) // 2))
+        yield frame
+
+
+def _pixels(task: Task, footage: Footage, look: Look) -> Iterator[np.ndarray]:
+    obs, actions, rows = footage.episode.observations, footage.episode.actions, look.rows(footage)
+    if look.ranges:
+        yield from _bars(_values(footage)[:: look.stride], *np.array(look.ranges))
+    elif look.replayed:
+        assert task.make_screen and actions is not None and footage.seed is not None
         with closing(task.make_screen()) as screen:
             screen.reset(footage.seed)
-            for shown in np.split(actions, rows[1:]):
-                yield screen.image()
-                for action in shown:
+            for leading in np.split(actions, rows)[:-1]:
+                for action in leading:
                     screen.step(action)
-    elif is_image(task.observation_space):
-        yield from (obs[row].transpose(1, 2, 0) if len(obs[row]) == 3 else obs[row][-1] for row in rows)
+                yield screen.image()
+    elif paint := _painter(task):
+        yield from paint(obs[:], rows)
     else:
-        yield from _bars(obs[:].reshape(len(obs), -1)[:, :SIDE], rows)
+        yield from (obs[row].transpose(1, 2, 0) if len(obs[row]) == 3 else obs[row][-1] for row in rows)
 
 
-def _bars(obs: np.ndarray, rows: np.ndarray) -> Iterator[np.ndarray]:
-    """For an environment with no pixels: each observed value as a bar, over its range in the episode."""
-    heights = (obs - obs.min(axis=0)) / (np.ptp(obs, axis=0) + 1e-12)
-    columns = np.arange(SIDE) * obs.shape[1] // SIDE
-    for row in rows:
-        yield np.where(np.linspace(1, 0, SIDE)[:, None] <= heights[row, columns], 90, 255).astype(np.uint8)
+def _painter(task: Task) -> Callable[[np.ndarray, np.ndarray], Iterator[np.ndarray]] | None:
+    return task.paint or (SKETCHES.get(task.name) if task.standard else None)
+
+
+def _values(footage: Footage) -> np.ndarray:
+    obs = footage.episode.observations[footage.start :]
+    return obs.reshape(len(obs), -1)[:, :SIDE]
+
+
+def _bars(values: np.ndarray, low: np.ndarray, high: np.ndarray) -> Iterator[np.ndarray]:
+    """For an environment with no pixels: each observed value as a bar."""
+    columns = np.arange(SIDE) * len(low) // SIDE
+    for heights in (values - low) / (high - low + 1e-12):
+        yield np.where(np.linspace(1, 0, SIDE)[:, None] <= heights[columns], 90, 255).astype(np.uint8)
 
 
 def _trace(rewards: np.ndarray) -> Image.Image:
@@ -100,12 +151,8 @@ def _trace(rewards: np.ndarray) -> Image.Image:
     return strip
 
 
-def _compose(pixels: np.ndarray, size: tuple[int, int], trace: Image.Image | None, row: int, steps: int) -> Image.Image:
-    image, frame = Image.fromarray(pixels).convert("RGB"), Image.new("RGB", size)
-    scale = SIDE / max(image.size)
-    blocky = Image.Resampling.NEAREST if scale > 2 else Image.Resampling.BILINEAR
-    image = image.resize((round(scale * image.width), round(scale * image.height)), blocky)
-    frame.paste(image, ((SIDE - image.width) // 2, (SIDE - image.height) // 2))
+def _annotated(image: Image.Image, trace: Image.Image | None, row: int, steps: int) -> Image.Image:
+    frame = image.crop((0, 0, SIDE, SIDE + TRACE_HEIGHT * bool(trace)))
     pen = ImageDraw.Draw(frame)
     count = f"step {row + 1:,} of {steps:,}"
     pen.rectangle(pen.textbbox((4, 2), count, font_size=FONT_SIZE), "black")
@@ -113,5 +160,5 @@ def _compose(pixels: np.ndarray, size: tuple[int, int], trace: Image.Image | Non
     if trace:
         frame.paste(trace, (0, SIDE))
         x = (SIDE - 1) * row / max(steps - 1, 1)
-        pen.line([x, SIDE + 18, x, size[1]], CURSOR, 2)
+        pen.line([x, SIDE + 18, x, frame.height], CURSOR, 2)
     return frame

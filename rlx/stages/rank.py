@@ -1,27 +1,29 @@
 """`rlx rank`: ask a person which of two episodes is better, and keep the answers as a preferences file."""
 
 import logging
-import tempfile
-from collections.abc import Callable
-from functools import cache, partial
+from collections.abc import Sequence
+from contextlib import nullcontext, suppress
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from rlx.config.job import Job
+from rlx.core.episodes import Episodes, StackedFrames, offsets_of
 from rlx.core.errors import InputError
-from rlx.data.preferences import keep_original
+from rlx.data.record import Footage
 from rlx.envs.graphics import choose_graphics
 from rlx.evaluation.candidates import Candidate, given_features, measure_all
 from rlx.labeling import browser, terminal
 from rlx.labeling.interview import Interview
+from rlx.labeling.sheet import Sheet
 from rlx.methods.base.run import Run
+from rlx.report.clips import Look, frames
 from rlx.rl.policies import BUILT_IN_POLICIES
 from rlx.stages.evaluate import make_measurer
 from rlx.stages.posteriors import find_posterior
-from rlx.stages.runs import JUDGING_KEYS, added_preferences, find_run
-from rlx.stages.train import open_trained
+from rlx.stages.runs import JUDGING_KEYS, added_preferences, check, find_run
+from rlx.stages.train import _train, open_trained
 from rlx.store.files import digest_path
 from rlx.store.folders import StageFolder, lock
 from rlx.store.runs import PREFERENCES, posterior_files
@@ -33,42 +35,55 @@ def run(job: Job) -> dict[str, Any]:
     choose_graphics()
     typed, (job, folder) = job.options.preferences, find_run(job)
     job.method.require_comparisons()
-    saved, options = open_trained(job, folder, ranked_later=True), job.options
-    path = Path(typed or saved.path / PREFERENCES)
+    options = job.options
+    path = Path(typed or folder.path / PREFERENCES)
     if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
         raise InputError(f"preferences={path} must be a CSV file. Give it the suffix .csv.")
+    saved = _open(job, folder)
     if typed and not added_preferences(job, saved):
         raise InputError(f"{saved.path} was trained on {path}, which must stay as it is. Name another preferences=.")
-    with lock(path.with_name(f".{path.name}.lock"), path), tempfile.TemporaryDirectory() as scratch:
+    with lock(path.with_name(f".{path.name}.lock"), path):
         job, start = _starting_point(job, saved, path)
         saved = job.method.view(saved)
         reward = job.method.reward(saved)
         measurer = make_measurer(job, saved, reward)
-        names = BUILT_IN_POLICIES if options.policies is None else dict.fromkeys(options.policies)
+        usual = BUILT_IN_POLICIES if saved.demonstrations.ranking else ()
+        names = usual if options.policies is None else dict.fromkeys(options.policies)
         policies = [measurer.candidate(name) for name in names] if measurer else []
         policies += given_features(Path(options.policy_features), reward) if options.policy_features else []
         if taken := set(saved.demonstrations.names) & {policy.name for policy in policies}:
             raise InputError(f"{min(taken)} is the name of both a demonstration and a policy. Rename the policy.")
         items = reward.demonstration_rows() + measure_all(policies, saved.cache, reward)
-        problem = job.method.problem(saved, start)
-        clip = cache(partial(_clip, Path(scratch), saved, _footage(job, saved, policies) if measurer else []))
-        clip(0)  # so that a missing renderer is reported before any question
-        keep_original(path, problem.given_preferences())
-        log.info(f"Starting from {problem.description}.")
+        sheet, task = Sheet(path, start, partial(job.method.problem, saved)), saved.task if measurer else None
+        log.info(f"Starting from {sheet.problem().description}.")
+        footage = _footage(job, saved, policies) if task else [None] * len(items)
         asking = (job.mcmc, options.seed, options.delta, options.questions)
-        interview = Interview(job.method, saved, problem, items, path, clip, *asking)
-        try:
-            terminal.ask(interview) if options.terminal else browser.ask(interview, options.port)
-        except KeyboardInterrupt:
-            log.info("")  # every answer is saved already, so this is an ordinary way to stop
-    result = {"run": str(saved.path), "preferences": str(path) if path.exists() else None, "answers": interview.answers}
-    return result | {"policies": interview.rows, "delta": options.delta}
+        with (
+            Interview(job.method, saved, sheet, items, footage, *asking) as interview,
+            suppress(KeyboardInterrupt),  # every answer is saved already, so this is an ordinary way to stop
+            nullcontext() if options.terminal else browser.serving(interview, task, options.port),
+        ):
+            terminal.ask(interview, task) if options.terminal else interview.wait()
+            interview.conclude()
+    end = interview.progress()
+    log.info(end.bounds_note)
+    result = {"run": str(saved.path), "preferences": str(path) if path.exists() else None, "answers": end.answered}
+    return result | {"policies": end.bounds, "delta": options.delta}
 
 
 def next_command(job: Job, result: dict[str, Any]) -> str | None:
     without, extra = (*JUDGING_KEYS, "preferences"), [f"preferences={result['preferences']}"]
     owner = [f"run={result['run']}"] if "preferences" in job.typed and "run" not in job.typed else []
     return result["preferences"] and job.as_command("mcmc", without, [*owner, *extra])
+
+
+def _open(job: Job, folder: StageFolder) -> Run:
+    """`rlx train` refuses recordings that nothing ranks. The default model's features need no ranking: make them."""
+    if job.options.demos and not folder.manifest() and not (job.method.settings.beta or "steps" in job.typed):
+        check(job)
+        unranked = job.without("preferences").with_values({"wandb.mode": "disabled", "preferences": None})
+        _train(unranked, folder, continued=True, ranked_later=True, on_demand=True)
+    return open_trained(job, folder, ranked_later=True)
 
 
 def _starting_point(job: Job, saved: Run, path: Path) -> tuple[Job, Path | None]:
@@ -86,24 +101,27 @@ def _starting_point(job: Job, saved: Run, path: Path) -> tuple[Job, Path | None]
     return job, start
 
 
-def _footage(job: Job, saved: Run, policies: list[Candidate]) -> list[Callable[[], Any] | None]:
-    from rlx.data.record import Footage
-
+def _footage(job: Job, saved: Run, policies: list[Candidate]) -> Sequence[Footage | None]:
     sources, skill = job.with_values({"endings": saved.settings.get("endings")}).options, job.method.skill
     file = sources.demonstrations_file(saved.task, skill, saved.inputs.get("demos"))
     if file and digest_path(file) != saved.inputs["demos"]:
         raise InputError(f"{file} has changed since {saved.path} was made from it. Give the original with demos=.")
     # A model's own demonstrations are made again from the seed that the run was trained with.
     episodes = sources.load(file, saved.task, skill, saved.settings["seed"], job.compute.threads).episodes
-    recorded = [lambda row=row: Footage(episodes.select(np.array([row]))) for row in range(len(episodes))]
-    return [*recorded, *(policy.footage for policy in policies)]
+    footage = [Footage(_episode(episodes, number)) for number in range(len(episodes))]
+    filmed = [policy.footage() if policy.footage else None for policy in policies]
+    for each in (footage[0], *filter(None, filmed[:1])):  # so that a missing renderer is reported before any question
+        next(frames(saved.task, each, Look.of(saved.task, [each])))
+    return [*footage, *filmed]
 
 
-def _clip(folder: Path, saved: Run, footage: list[Any], index: int) -> Path | None:
-    """Without the learned reward, which would sway the answer."""
-    if not footage or footage[index] is None:
-        return None
-    from rlx.report.clips import write_clip
-
-    write_clip(folder / f"{index}.mp4", saved.task, footage[index]())
-    return folder / f"{index}.mp4"
+def _episode(episodes: Episodes, number: int) -> Episodes:
+    """Unlike `select`, it copies nothing: a game's frames are large."""
+    rows, obs = slice(*episodes.offsets[number : number + 2]), episodes.observations
+    return Episodes(
+        replace(obs, newest=obs.newest[rows]) if isinstance(obs, StackedFrames) else obs[rows],
+        None if episodes.actions is None else episodes.actions[rows],
+        offsets_of([rows.stop - rows.start]),
+        episodes.terminated[[number]],
+        None,
+    )

@@ -30,7 +30,10 @@ if TYPE_CHECKING:
 
 BEST_SHARE, EXAMPLE_STEPS = 0.25, 50_000
 BY_ORDER = "by their order in the file, worst first"
-HOW_TO_RANK = "Give comparisons with preferences=FILE, or ranking=order if they are listed worst first."
+HOW_TO_RANK = (
+    "Give comparisons with preferences=FILE, which `rlx rank algo=brex` asks you for, "
+    "or ranking=order if they are listed worst first."
+)
 
 
 class RankingSettings(MethodSettings):
