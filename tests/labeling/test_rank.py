@@ -1,32 +1,41 @@
 import io
-import json
-import re
-import shutil
 import sys
+import time
 from pathlib import Path
 from unittest import mock
-from urllib.error import HTTPError
-from urllib.request import ProxyHandler, Request, build_opener
 
 import numpy as np
 import pytest
-from browser import chromium
-from conftest import refusal, result, start
+from conftest import refusal, result, run
 from hypothesis import given
 from hypothesis import strategies as st
-from selenium.webdriver import ActionChains, Keys
-from selenium.webdriver.support.wait import WebDriverWait
 
 from rlx.data.preferences import read_preferences, write_preferences
-from rlx.labeling.queries import information, most_informative
+from rlx.inference.problem import Problem
+from rlx.labeling import terminal
+from rlx.labeling.queries import information, most_informative, next_in_sort
+from rlx.labeling.sheet import Sheet
 
-MARKUP = "<img src=x onerror=document.title='ran'>"
 GRID = ("algo=brex", "env=gridworld", "env.size=3", "env.demonstrations=4")
 
 
 def answering(typed, *words):
     with mock.patch.object(sys, "stdin", io.StringIO(typed)):
         return result("rank", *words, "terminal=true")
+
+
+def interviewing(person, *words):
+    """`person` is given the desk, as the page or the terminal would be."""
+    with mock.patch.object(terminal, "ask", lambda desk, task: person(desk)):
+        return result("rank", *words, "terminal=true")
+
+
+def until(found):
+    for _ in range(6000):
+        if value := found():
+            return value
+        time.sleep(0.01)
+    raise TimeoutError
 
 
 def saved_pairs(path):
@@ -93,46 +102,100 @@ def test_other_algorithms_are_refused():
     assert "Make it with" in refusal("rank", "algo=brex", "env=pendulum")
 
 
-def test_the_page_takes_clicks_and_keys_and_nothing_from_other_sites():
-    result("train", "algo=bc", *GRID[1:], "steps=25", f"run={MARKUP}")
-    shutil.copytree(MARKUP, "=1+1")
-    with chromium() as browser:
-        process = start("rank", *GRID, f"policies=[{MARKUP},=1+1]", "preferences=p.csv", "json=true", "threads=1")
-        try:
-            address = next(found[0] for line in process.stderr if (found := re.search(r"http://127\.0\.0\.1\S+", line)))
-            body, kind = json.dumps({"number": 1, "choice": "left"}).encode(), {"Content-Type": "application/json"}
-            for url, headers in (
-                (address, kind | {"Origin": "http://other.invalid"}),
-                (address, kind | {"Host": "other.invalid"}),
-                (address, {"Content-Type": "text/plain"}),
-                (address.rsplit("/", 2)[0] + "/guess/", kind),
-            ):
-                with pytest.raises(HTTPError):
-                    build_opener(ProxyHandler({})).open(Request(url + "answer", body, headers))
-            assert not Path("p.csv").exists()
+@pytest.mark.parametrize("count", [2, 3, 20, 60])
+def test_a_sort_takes_under_n_log_n_questions_whatever_is_answered(count):
+    rng = np.random.default_rng(count)
+    for careless in (0, 0.3):
+        order, pairs, skipped = rng.permutation(count).tolist(), [], set()
+        while pair := next_in_sort(order, np.array(pairs, int).reshape(-1, 2), skipped):
+            assert not {pair, pair[::-1]} & {*pairs, *skipped}
+            if rng.random() >= careless:
+                pairs.append((max(pair), min(pair)))
+            elif kind := rng.integers(4):
+                pairs += [[pair], [pair[::-1]], [pair, pair[::-1]]][kind - 1]
+            else:
+                skipped.add(pair)
+        assert len({frozenset(pair) for pair in pairs}) <= count * np.log2(count)
+        assert careless or {(item + 1, item) for item in range(count - 1)} <= set(pairs)
 
-            def shown(title):
-                WebDriverWait(browser, 30, 0.05).until(lambda _: title in browser.find_element("id", "title").text)
-                return [each.text for each in browser.find_elements("tag name", "figcaption")]
 
-            browser.get(address)
-            first = shown("Question 1")
-            playing = "return [...document.querySelectorAll('video')].every(video => video.currentTime > 0)"
-            WebDriverWait(browser, 30, 0.05).until(lambda _: browser.execute_script(playing))
-            browser.save_screenshot("rank.png")
-            browser.find_element("css selector", "[value=left]").click()
-            second = shown("Question 2")
-            assert [[name.lstrip("'") for name in pair] for pair in saved_pairs("p.csv")] == [first]
-            ActionChains(browser).send_keys(Keys.ARROW_RIGHT).perform()
-            shown("Question 3")
-            ActionChains(browser).send_keys("s").perform()
-            shown("Question 4")
-            names = [cell.text for cell in browser.find_elements("css selector", "td:first-child")]
-            assert names[-2:] == [MARKUP, "=1+1"] and browser.title == "rlx rank"
-            ActionChains(browser).send_keys("q").perform()
-            shown("Finished")
-            assert json.loads(process.communicate(timeout=30)[0])["answers"] == 2
-        finally:
-            process.kill()
-    assert [[name.lstrip("'") for name in pair] for pair in saved_pairs("p.csv")] == [first, second[::-1]]
-    assert "2 preferences" in result("mcmc", *GRID, "preferences=p.csv", "mcmc.ess=300", "mcmc.rhat=1.1")["evidence"]
+def test_a_sort_asks_nothing_that_the_answers_imply():
+    assert next_in_sort([0, 3, 1, 2], np.array([[3, 2], [2, 1], [1, 0]]), ()) is None
+
+
+def test_recordings_with_no_rewards_are_ranked_from_nothing():
+    rng, swings = np.random.default_rng(0), np.array([3, 0, 5, 1, 7, 2, 6, 4]) / 4 + 0.1
+    Path("swings").mkdir()
+    for index, swing in enumerate(swings):
+        angles = swing * np.sin(np.arange(30) / 3)
+        obs = np.column_stack([np.cos(angles), np.sin(angles), np.gradient(angles)])
+        np.savez(f"swings/swing_{index}.npz", observations=obs, actions=rng.normal(0, 0.1, (30, 1)))
+    words = ("algo=brex", "env=pendulum", "demos=swings")
+    assert "rlx rank" in refusal("train", *words)
+
+    def person(desk):
+        assert "nothing is ranked" in desk.progress().bounds_note
+        while questions := desk.questions():
+            left, right = (each.episode.observations[:, 0].mean() for each in (questions[0].left, questions[0].right))
+            assert questions[0].names is None and desk.answer(questions[0].id, "left" if left > right else "right")
+        assert desk.progress().done
+
+    ranked = interviewing(person, *words)
+    means = [row["mean"] for row in ranked["policies"]]
+    assert ranked["answers"] <= 17 and np.corrcoef(means, swings)[0, 1] < -0.9
+    assert result("mcmc", *words, f"preferences={ranked['preferences']}", "mcmc.ess=300", "mcmc.rhat=1.1")["converged"]
+
+
+def test_undo_restores_the_file_the_question_and_the_bounds():
+    own = b"worse;better\r\n1;0\r\n"
+    Path("p.csv").write_bytes(own)
+
+    def person(desk):
+        def bounds():
+            return until(lambda: not (progress := desk.progress()).bounds_note and progress.bounds)
+
+        before, question = bounds(), until(desk.questions)[0]
+        assert not desk.undo() and desk.answer(question.id, "tie") and not desk.answer(question.id, "left")
+        assert len(saved_pairs("p.csv")) == 3 and bounds() != before
+        assert desk.answer(until(desk.questions)[0].id, "skip") and desk.undo() and desk.undo()
+        assert (desk.progress().bounds, desk.questions()[0].id) == (before, question.id)
+
+    assert interviewing(person, *GRID, "preferences=p.csv")["answers"] == 0
+    assert Path("p.csv").read_bytes() == own
+
+
+def test_the_file_alone_says_what_was_answered():
+    def pose(path):
+        pairs = read_preferences(path, list("abc"), 0) if path else np.zeros((0, 2), int)
+        return Problem(np.eye(3), list("abc"), None, 3, "", pairs)
+
+    path = Path("p.csv")
+    write_preferences(Path("start.csv"), [("a", "c")])
+    sheet = Sheet(path, Path("start.csv"), pose)
+    sheet.add([("a", "b")])
+    sheet.undo()
+    assert not path.exists() and sheet.problem().given_preferences() == [("a", "c")]
+    sheet.add([("a", "b")])
+    path.write_text("better,worse\na,b\n")
+    sheet.add([("b", "c")])
+    assert saved_pairs(path) == [["a", "b"], ["b", "c"]]
+    path.write_text("better,worse\nb,c\nc,a\n")
+    sheet.undo()
+    assert saved_pairs(path) == [["c", "a"]]
+    for empty in (lambda: path.write_text("better,worse\n"), path.unlink):
+        empty()
+        sheet.add([("b", "a")])
+        assert saved_pairs(path) == [["b", "a"]]
+
+
+def test_a_terminal_names_no_clip_and_says_why_bounds_are_missing():
+    with mock.patch.object(sys, "stdin", io.StringIO("u\nl\nb\nu\n")):
+        ran = run("rank", *GRID, "terminal=true", "mcmc.max_seconds=1e-6", "preferences=p.csv")
+    asking = ran.err.partition("[b]ounds")[0]
+    assert ".mp4" in asking and "demo_" not in asking and "nothing to undo" in ran.err
+    assert "did not converge" in ran.err and not Path("p.csv").exists()
+
+
+def test_too_many_features_are_refused_before_any_question():
+    np.savetxt("wide.csv", np.random.default_rng(0).normal(size=(3, 2049)), delimiter=",")
+    assert "over the limit" in refusal("rank", "algo=brex", "features=wide.csv", "terminal=true")

@@ -14,7 +14,7 @@ const say = (text) => (byId("notice").textContent = text);
 
 function ask(question) {
   asked = question;
-  byId("posterior").open = false;
+  if (question) byId("posterior").open = false;
   byId("question").hidden = !question;
   videos.forEach((video, side) => {
     const clip = question?.clips[side];
