@@ -5,10 +5,13 @@ import math
 import os
 import secrets
 import socket
+import sys
 import threading
 import time
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import flask
@@ -31,6 +34,8 @@ HEADERS = {
 STALE = "That question was stale, so nothing was changed. Is another tab open? This is the current one."
 POLICY_SHARE = 0.2
 """Of the time, at most, goes to drawing the policy."""
+SWITCH_INTERVAL = 2e-4
+"""Drawing gives up Python's lock several times a frame. Beside a busy thread, it would wait 5 ms for it each time."""
 LONGEST_POLL = 2
 """Seconds in which an open page is sure to ask for the state."""
 log = logging.getLogger(__name__)
@@ -53,6 +58,8 @@ class Page:
             try:
                 if not self._draw_next():
                     self.closing.wait(0.05)
+            except CancelledError:
+                continue
             except Exception as error:  # the questions go on, and the person must learn why nothing shows
                 trouble = f"A clip could not be drawn: {error}"
                 if trouble != self.trouble:
@@ -65,12 +72,19 @@ class Page:
         missing = [each for each in questions if each.id not in self.ready]
         urgent = any(each.id not in self.ready for each in questions[:2])
         policy = None if urgent or began < self.policy_due else self.desk.progress().policy
-        if policy and not (self.policy and self.policy[0] is policy):
+        new_policy = policy and not (self.policy and self.policy[0] is policy)
+        self.studio.must_stop = partial(self._needed_elsewhere, None if new_policy or not missing else missing[0].id)
+        if policy and new_policy:
             self.policy = policy, self.studio.clips([policy])[0]
             self.policy_due = began + (time.monotonic() - began) / POLICY_SHARE
         elif missing:
             self.ready[missing[0].id], self.trouble = self.studio.pair(missing[0]), ""
         return bool(missing)
+
+    def _needed_elsewhere(self, drawing: str | None) -> bool:
+        """Work that is done ahead gives way to a person who is waiting."""
+        asked = self.desk.questions()[:1]
+        return self.closing.is_set() or any(each.id != drawing and each.id not in self.ready for each in asked)
 
     def state(self) -> dict[str, Any]:
         self.last_seen = time.monotonic()
@@ -165,11 +179,13 @@ def serving(desk: Desk, task: Task | None, port: int) -> Iterator[str]:
         drawing.start()
         address = f"http://{HOST}:{listener.getsockname()[1]}/{page.token}/"
         log.info(f"Open {address} to answer. Each answer is saved at once; Ctrl-C stops.")
+        usual_interval = sys.getswitchinterval()
+        sys.setswitchinterval(SWITCH_INTERVAL)
         try:
             yield address
         finally:
+            sys.setswitchinterval(usual_interval)
             page.closing.set()
-            studio.stop()
             with suppress(KeyboardInterrupt):
                 page.told.wait(max(0, page.last_seen + LONGEST_POLL - time.monotonic()))
             server.shutdown()

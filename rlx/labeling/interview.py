@@ -1,5 +1,6 @@
 """The desk of `rlx rank`. Answers are saved at once; a thread samples the posterior and chooses questions ahead."""
 
+import itertools
 import logging
 import threading
 import time
@@ -90,8 +91,7 @@ class Interview:
             if self._done or not self.queue:
                 return []
             # Any episode may come up, and a robot's clip takes seconds to draw.
-            first = self.queue[0][0]
-            likely = [(first, other) for other in self.order[:DRAWN_AHEAD] if other != first]
+            likely = itertools.pairwise(self.order[:DRAWN_AHEAD])
             return [self._question(*pair) for pair in (*self.queue, *likely)]
 
     def answer(self, id: str, choice: Choice) -> bool:
@@ -104,7 +104,7 @@ class Interview:
             if rows:
                 self.sheet.add(rows)
             self.history.append((self.queue, choice))
-            self.queue = self.queue[1:]
+            self.queue = [] if self.sorting else self.queue[1:]
             self._follow_file()
             return True
 
@@ -193,10 +193,16 @@ class Interview:
         self.changed.notify_all()
 
     def _continue_sort(self) -> None:
-        if self.sorting and not self.queue and not self.exhausted:
-            pair = next_in_sort(self.order, self._pairs(self.problem), self._skipped)
-            step = 1 if stream(self.seed, "side", len(self.problem.pairs)).random() < 0.5 else -1
-            self.queue, self.exhausted = [pair[::step]] if pair else [], pair is None
+        """Its queue is the question, and those that follow from either answer."""
+        if not self.sorting or self.queue or self.exhausted:
+            return
+        pairs = self._pairs(self.problem)
+        pair = next_in_sort(self.order, pairs, self._skipped)
+        self.exhausted = pair is None
+        if pair:
+            sides = pair, pair[::-1]
+            following = (next_in_sort(self.order, np.vstack([pairs, each]), self._skipped) for each in sides)
+            self.queue = [sides[stream(self.seed, "side", len(pairs)).integers(2)], *filter(None, following)]
 
     def _attempt(self, problem: Problem) -> Attempt:
         return Attempt(problem, self.method.sampler(self.run, problem, replace(self.mcmc, **QUICK), self.seed))

@@ -62,7 +62,8 @@ def next_in_sort(
     ranked: list[int] = []
     for item in order:
         low, high = 0, len(ranked)
-        while places := [at for at in range(low, high) if not skipped or _sides(item, ranked[at]).isdisjoint(skipped)]:
+        passed = {one + other - item for one, other in skipped if item in (one, other)}
+        while places := [at for at in range(low, high) if ranked[at] not in passed] if passed else range(low, high):
             middle = places[len(places) // 2]
             sides = (item, ranked[middle]), (ranked[middle], item)
             wins, loses = (each in known for each in sides)
@@ -73,7 +74,3 @@ def next_in_sort(
             low, high = (middle, middle) if wins and loses else (middle + 1, high) if wins else (low, middle)
         ranked.insert((low + high) // 2, item)
     return None
-
-
-def _sides(one: int, other: int) -> set[tuple[int, int]]:
-    return {(one, other), (other, one)}

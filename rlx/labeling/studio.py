@@ -3,8 +3,10 @@
 import logging
 import secrets
 import tempfile
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import closing
 from dataclasses import dataclass, replace
-from itertools import takewhile
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -12,8 +14,10 @@ from rlx.core.errors import InputError
 from rlx.data.questions import Question
 from rlx.data.record import Footage
 from rlx.envs.task import Task
-from rlx.report.clips import MOST_FRAMES, Look, encode, frames
+from rlx.report.clips import MOST_FRAMES, SIDE, Look, encode, frames
 
+PAINTED_FRAMES, PAINTED_SIDE = 250, 256
+"""Frames of a robot are the slowest to make, and come at this size."""
 log = logging.getLogger(__name__)
 
 
@@ -30,11 +34,9 @@ class Studio:
     def __init__(self, task: Task | None) -> None:
         self.task, self.scratch = task, tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
         self.files = WeakKeyDictionary[Footage, dict[Look, Path]]()
-        self.note, self.stopped = "", False
-
-    def stop(self) -> None:
-        """Cut short the clip that another thread is drawing."""
-        self.stopped = True
+        self.note = ""
+        self.must_stop: Callable[[], bool] = lambda: False
+        """It is asked at each frame."""
 
     def close(self) -> None:
         self.scratch.cleanup()
@@ -48,8 +50,7 @@ class Studio:
         if not shown:
             return []
         assert self.task
-        # Frames of a robot are the slowest to make.
-        look = Look.of(self.task, shown, MOST_FRAMES // (2 if self.task.paint else 1))
+        look = Look.of(self.task, shown, PAINTED_FRAMES if self.task.paint else MOST_FRAMES)
         try:
             return [Clip(self._file(self.task, each, look), _ending(each, shown)) for each in shown]
         except InputError as error:
@@ -64,9 +65,16 @@ class Studio:
         made = self.files.setdefault(footage, {})
         if look not in made:
             path = Path(self.scratch.name, f"{secrets.token_hex(8)}.mp4")
-            encode(path, takewhile(lambda _: not self.stopped, frames(task, footage, look)))
+            side = PAINTED_SIDE if task.paint else SIDE
+            with closing(frames(task, footage, look, side)) as images:
+                encode(path, map(self._unless_stopped, images), (side, side), "ultrafast")
             made[look] = path
         return made[look]
+
+    def _unless_stopped[T](self, image: T) -> T:
+        if self.must_stop():
+            raise CancelledError
+        return image
 
 
 def _ending(footage: Footage, shown: list[Footage]) -> str:

@@ -2,7 +2,7 @@
 
 import re
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -70,13 +70,13 @@ def write_clip(path: Path, task: Task, footage: Footage, reward: Reward | None =
     trace = _trace(step_rewards(reward, footage.episode)) if reward else None
     numbered = zip(look.rows(footage), frames(task, footage, look), strict=True)
     annotated = (_annotated(frame, trace, int(row), steps) for row, frame in numbered)
-    encode(path, annotated, SIDE + TRACE_HEIGHT * bool(trace))
+    encode(path, annotated, (SIDE, SIDE + TRACE_HEIGHT * bool(trace)))
 
 
-def encode(path: Path, images: Iterable[Image.Image], height: int = SIDE) -> None:
+def encode(path: Path, images: Iterable[Image.Image], size: tuple[int, int], preset: str = "veryfast") -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        encoded, size = Path(scratch, "clip.mp4"), (SIDE, height)
-        options = ["-preset", "veryfast", "-movflags", "+faststart"]
+        encoded = Path(scratch, "clip.mp4")
+        options = ["-preset", preset, "-movflags", "+faststart"]
         with closing(imageio_ffmpeg.write_frames(encoded, size, fps=FRAME_RATE, output_params=options)) as writer:
             writer.send(None)
             for image in images:
@@ -91,14 +91,14 @@ def read_clip(path: Path) -> Iterator[Image.Image]:
         yield from (Image.frombytes("RGB", size, frame) for frame in frames)
 
 
-def frames(task: Task, footage: Footage, look: Look) -> Iterator[Image.Image]:
+def frames(task: Task, footage: Footage, look: Look, side: int = SIDE) -> Generator[Image.Image]:
     """Squares, with nothing written on them."""
     for pixels in _pixels(task, footage, look):
-        image, frame = Image.fromarray(pixels).convert("RGB"), Image.new("RGB", (SIDE, SIDE))
-        scale = SIDE / max(image.size)
+        image, frame = Image.fromarray(pixels).convert("RGB"), Image.new("RGB", (side, side))
+        scale = side / max(image.size)
         blocky = Image.Resampling.NEAREST if scale > 2 else Image.Resampling.BILINEAR
         image = image.resize((round(scale * image.width), round(scale * image.height)), blocky)
-        frame.paste(image, ((SIDE - image.width) // 2, (SIDE - image.height) // 2))
+        frame.paste(image, ((side - image.width) // 2, (side - image.height) // 2))
         yield frame
 
 
