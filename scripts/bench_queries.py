@@ -17,6 +17,7 @@ from rlx.data.record import record
 from rlx.envs.planning import Planner
 from rlx.envs.rollouts import RandomPolicy
 from rlx.envs.tabular import tabular_task
+from rlx.labeling.interview import QUEUED
 from rlx.labeling.queries import most_informative
 
 WORLDS, EPISODES, LENGTH, BETA = 100, 50, 20, 1.0
@@ -35,11 +36,15 @@ def losses(seed: int, strategy: str) -> tuple[np.ndarray, float]:
     weights = rng.standard_normal((PARTICLES, sums.shape[1]))
     weights /= np.linalg.norm(weights, axis=1, keepdims=True)
     log_likelihood, asked, curve, wrong = np.zeros(PARTICLES), [], [], 0
-    chances = softmax(log_likelihood)
+    chances, queue = softmax(log_likelihood), []
     for _ in range(QUESTIONS[strategy]):
         if strategy == "chosen":
             draws = rng.choice(weights, DRAWS, p=chances)
-            pair = most_informative(sums @ draws.T, 1 / BETA, 0, asked, np.zeros(EPISODES, bool), rng)
+            while len(queue) < QUEUED:
+                queue.append(
+                    most_informative(sums @ draws.T, 1 / BETA, 0, asked + queue, np.zeros(EPISODES, bool), rng)
+                )
+            pair = queue.pop(0)
         else:
             pair = next(p for p in iter(lambda: tuple(sorted(rng.choice(EPISODES, 2, False))), None) if p not in asked)
         asked.append(pair)
