@@ -125,8 +125,6 @@ class Interview:
 
     def progress(self) -> Progress:
         with self.changed:
-            if self.failure:
-                raise self.failure
             answered, note = len(self.sheet.changes), f"Answers are saved at once to {self.sheet.path}."
             if self.sorting:
                 total = np.ceil(np.log2(np.arange(1, len(self.items) + 1))).sum()
@@ -151,6 +149,8 @@ class Interview:
             if not self._up_to_date:
                 log.info("Sampling the posterior for the last answers. Ctrl-C skips this.")
             self.changed.wait_for(lambda: self._up_to_date or self.failure)
+        if self.failure:
+            raise self.failure
 
     @property
     def _done(self) -> bool:
@@ -168,8 +168,10 @@ class Interview:
         estimate = self.estimates.get(self.problem.digest)
         if not len(self.problem.pairs):
             return [], "There are no bounds yet, since nothing is ranked."
+        if estimate is None and self.closed:
+            return [], "There are no bounds, since sampling was stopped. `rlx mcmc` gives them."
         if estimate is None and self.latest and self.latest.converged:
-            return self.latest.rows, "These are from before the last answers. The new posterior is being sampled."
+            return self.latest.rows, "These are out of date: the posterior is being sampled again."
         if estimate is None:
             return [], "There are no bounds yet: the posterior is being sampled."
         unconverged = "There are no bounds, since the posterior did not converge in time. `rlx mcmc` allows more."
@@ -219,7 +221,7 @@ class Interview:
                         self.changed.wait(0.5)
                         continue
                 self._choose() if choosing else self._sample()
-        except Exception as error:  # `progress` raises it in the main thread
+        except Exception as error:  # `conclude` raises it in the main thread
             self.failure = error
             self.finish()
 

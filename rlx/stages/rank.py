@@ -66,7 +66,8 @@ def run(job: Job) -> dict[str, Any]:
             terminal.ask(interview, task) if options.terminal else interview.wait()
             interview.conclude()
     end = interview.progress()
-    log.info(end.bounds_note)
+    if end.bounds_note:
+        log.info(end.bounds_note)
     result = {"run": str(saved.path), "preferences": str(path) if path.exists() else None, "answers": end.answered}
     return result | {"policies": end.bounds, "delta": options.delta}
 
