@@ -159,7 +159,7 @@ class Page:
 
 
 def _link(clip: Clip | None) -> dict[str, str] | None:
-    return clip and {"url": f"clips/{clip.path.name}", "ending": clip.ending}
+    return {"url": f"clips/{clip.path.name}", "ending": clip.ending} if clip else None
 
 
 @contextmanager

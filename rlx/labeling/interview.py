@@ -248,7 +248,7 @@ class Interview:
         allowed = min(self.mcmc.max_seconds, LONGEST_WAIT if outdated or self.finished else np.inf)
         over = sampler.done or time.monotonic() - self.attempt.began > allowed
         # The first few draws are good enough for the first question.
-        if over or (self.latest is None and sampler.blocks):
+        if over or (self.latest is None and getattr(sampler, "blocks", None)):
             posterior = self.method.posterior(self.run, problem, sampler, sampler.done, climb=False)
             beta, pairs = self.method.settings.beta, self._pairs(problem)
             estimate = Estimate.of(posterior, problem, self.items, pairs, beta, self.delta)

@@ -44,7 +44,7 @@ class Studio:
     def pair(self, question: Question) -> list[Clip | None]:
         sides = question.left, question.right
         clips = iter(self.clips([each for each in sides if each]))
-        return [each and next(clips) for each in sides]
+        return [next(clips) if each else None for each in sides]
 
     def clips(self, shown: list[Footage]) -> list[Clip]:
         if not shown:

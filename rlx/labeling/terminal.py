@@ -37,7 +37,7 @@ def _ask(desk: Desk, question: Question, studio: Studio) -> None:
     clips = studio.pair(question)
     _say(f"\nAnswers so far: {desk.progress().answered}")
     for side, name, clip in zip(WORDS, question.names or ("", ""), clips, strict=False):
-        _say(f"  {side:<6}" + "  ".join(filter(None, [summaries.printable(name), clip and str(clip.path)])))
+        _say(f"  {side:<6}" + "  ".join(filter(None, [summaries.printable(name), str(clip.path) if clip else ""])))
     while (word := _read_word()) in ("watch", "bounds"):
         _watch([clip.path for clip in clips if clip]) if word == "watch" else _show_bounds(desk.progress())
     try:
