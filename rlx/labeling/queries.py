@@ -1,29 +1,14 @@
 """Choosing which two episodes to ask about."""
 
 from collections.abc import Collection, Sequence
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order
-from scipy.special import entr
 
-from rlx.inference.answers import chance_preferred
+from rlx.inference.queries import information
 
 DRAWS, MOST_CANDIDATES, BLOCK = 1000, 20_000, 1000
-
-
-def _entropy(chance: np.ndarray) -> np.ndarray:
-    return entr(chance) + entr(1 - chance)
-
-
-def information(returns: np.ndarray, pairs: np.ndarray, noise: Any, lapse: Any) -> np.ndarray:
-    """For each pair, the mutual information between its answer and the draws, in nats. `returns` is [item, draw].
-
-    It is high where the draws are each sure and disagree, and low where the two are merely close.
-    """
-    chance = chance_preferred(returns[pairs[:, 0]] - returns[pairs[:, 1]], noise, lapse)
-    return _entropy(chance.mean(axis=1)) - _entropy(chance).mean(axis=1)
 
 
 def most_informative(

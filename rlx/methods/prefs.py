@@ -53,6 +53,10 @@ class ClipReward(LinearReward):
 class Prefs(Reinforcing, Comparing):
     Settings = PrefsSettings
 
+    def __init__(self, settings: PrefsSettings) -> None:
+        super().__init__(settings)
+        self.asks_person = settings.teacher == "person"
+
     def keys(self, env: Env | None, sources: Sources) -> list[str]:
         return [*super().keys(env, sources), "rl"]
 
@@ -86,9 +90,6 @@ class Prefs(Reinforcing, Comparing):
         if shown and not setup.start and not StageFolder(setup.folder).checkpoint.exists():
             WarmStart(actor, shown, self.usable_rows(setup), setup.seed).clone(self.settings.clone_steps)
         return PreferenceLearner(setup, self.settings, optimizer, self.teacher)
-
-    def desk(self, learner: Any) -> Any:
-        return None if self.teacher else learner.desk
 
     def save(self, setup: Setup, learner: Any) -> dict[str, Any]:
         learner.used = learner.desk.answers

@@ -125,7 +125,7 @@ def evaluate(result: Result) -> list[str]:
 
 def rank(result: Result) -> list[str]:
     saved = f", saved in {result['preferences']}" if result["answers"] else ""
-    return [*policy_table(result), "", f"Answers: {result['answers']}{saved}"]
+    return [*([*policy_table(result), ""] if result["policies"] else []), f"Answers: {result['answers']}{saved}"]
 
 
 def report(result: Result) -> list[str]:

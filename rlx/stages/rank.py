@@ -22,8 +22,8 @@ from rlx.report.clips import Look, frames
 from rlx.rl.policies import BUILT_IN_POLICIES
 from rlx.stages.evaluate import make_measurer
 from rlx.stages.posteriors import find_posterior
-from rlx.stages.runs import JUDGING_KEYS, added_preferences, check, find_run
-from rlx.stages.train import _train, open_trained
+from rlx.stages.runs import JUDGING_KEYS, added_preferences, find_run
+from rlx.stages.train import open_trained
 from rlx.store.files import digest_path
 from rlx.store.folders import StageFolder, lock
 from rlx.store.runs import PREFERENCES, posterior_files
@@ -39,7 +39,7 @@ def run(job: Job) -> dict[str, Any]:
     path = Path(typed or folder.path / PREFERENCES)
     if path.suffix.lower() not in (".csv", ".tsv", ".txt"):
         raise InputError(f"preferences={path} must be a CSV file. Give it the suffix .csv.")
-    saved = _open(job, folder)
+    saved = open_trained(job, folder, ranked_later=True)
     if typed and not added_preferences(job, saved):
         raise InputError(f"{saved.path} was trained on {path}, which must stay as it is. Name another preferences=.")
     with lock(path.with_name(f".{path.name}.lock"), path):
@@ -76,15 +76,6 @@ def next_command(job: Job, result: dict[str, Any]) -> str | None:
     without, extra = (*JUDGING_KEYS, "preferences"), [f"preferences={result['preferences']}"]
     owner = [f"run={result['run']}"] if "preferences" in job.typed and "run" not in job.typed else []
     return result["preferences"] and job.as_command("mcmc", without, [*owner, *extra])
-
-
-def _open(job: Job, folder: StageFolder) -> Run:
-    """`rlx train` refuses recordings that nothing ranks. The default model's features need no ranking: make them."""
-    if job.options.demos and not folder.manifest() and not (job.method.settings.beta or "steps" in job.typed):
-        check(job)
-        unranked = job.without("preferences").with_values({"wandb.mode": "disabled", "preferences": None})
-        _train(unranked, folder, continued=True, ranked_later=True, on_demand=True)
-    return open_trained(job, folder, ranked_later=True)
 
 
 def _starting_point(job: Job, saved: Run, path: Path) -> tuple[Job, Path | None]:

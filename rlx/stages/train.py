@@ -10,6 +10,7 @@ from rlx.config import identity
 from rlx.config.job import Job
 from rlx.core.errors import InputError, NewerFormatError
 from rlx.core.protocols import Metrics
+from rlx.envs.graphics import choose_graphics
 from rlx.envs.settings import RecordedEnv
 from rlx.methods.base.run import Run
 from rlx.methods.base.setup import Setup
@@ -31,6 +32,8 @@ def run(job: Job) -> dict[str, Any]:
     continued = not {"algo", "env"} <= job.typed or (folder.manifest() or {}).get("outdated", False)
     job = runs.with_implied(runs.adopt(job, folder) if continued else job, folder)
     runs.check(job)
+    if job.method.asks_person:
+        choose_graphics()
     note = runs.budget_note(job, folder)
     return _train(job, folder, continued) | ({"note": note} if note else {})
 
@@ -44,7 +47,10 @@ def open_trained(job: Job, folder: StageFolder, ranked_later: bool = False) -> R
     """A later stage's run, as its settings see it. What is missing is made here, unless the user has yet to train."""
     runs.check(job)
     result, sampling = folder.manifest() and folder.result(), job.command != "evaluate"
-    if _lacks(job, folder, result) if result else not job.method.needs_training(job.env, job.options):
+    # `rlx train` refuses recordings that nothing ranks, and the default model's features need no ranking.
+    unranked = ranked_later and job.options.demos and not (folder.manifest() or "steps" in job.typed)
+    makeable = (unranked and not job.values.get("algo.beta")) or not job.method.needs_training(job.env, job.options)
+    if _lacks(job, folder, result) if result else makeable:
         saved = (folder.manifest() or {}).get("settings", {})
         own = {"wandb.mode": "disabled", "preferences": saved.get("preferences")}
         own |= {key: saved[key] for key in runs.OWN_IN_LATER_STAGES & {*saved}} if result else {}
@@ -145,7 +151,7 @@ def _train_policy(session: Session, method: Any, setup: Setup, steps: int | None
                 stopping.observe(point["imitation_gap"])
             return point
 
-        with _page(method.desk(learner), setup, port):
+        with _page(learner.desk if method.asks_person else None, setup, port):
             session.train(stopping or learner, most_steps, evaluate, stopping.stalled if stopping else bool)
         result = {"steps": learner.step} | (stopping.conclude() if stopping else {})
         actor, result = learner.actor, result | method.save(setup, learner)

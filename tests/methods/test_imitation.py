@@ -50,7 +50,10 @@ def test_the_gap_follows_the_true_return_without_reading_it(name):
         episodes = scripted.record([skill] * count, seed)
         return load_demonstrations(save(Path("x.npz"), episodes, rewards=False), task).episodes, returns_of(episodes)
 
-    gap, levels = Gap(task, recorded(1, 0)[0], recorded(0, 1, 30)[0]), [recorded(s, 2) for s in np.linspace(0, 1, 6) ** 0.5]
+    gap, levels = (
+        Gap(task, recorded(1, 0)[0], recorded(0, 1, 30)[0]),
+        [recorded(s, 2) for s in np.linspace(0, 1, 6) ** 0.5],
+    )
     gaps = [gap.of_sums(feature_sums(gap.phi, episodes, 1)) for episodes, _ in levels]
     assert gaps[0] == pytest.approx(1, abs=0.25) and gaps[-1] < 0.15
     assert spearmanr(gaps, [returns.mean() for _, returns in levels]).statistic < -0.8

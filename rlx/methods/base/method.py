@@ -37,6 +37,8 @@ class Method:
     """If not, the user is not asked how episodes ended."""
     acts = False
     """Whether training needs a simulator."""
+    asks_person = False
+    """If so, its learner has a `desk`, whose questions are served on a page while it trains."""
     has_policy = has_reward = has_posterior = False
 
     def __init__(self, settings: Any) -> None:

@@ -17,7 +17,6 @@ from rlx.rl.settings import OPTIMIZERS, Network, Sac
 from rlx.store.runs import POLICY
 
 if TYPE_CHECKING:
-    from rlx.data.questions import Desk
     from rlx.nets.actor import Actor
     from rlx.rl.optimizer import PolicyOptimizer
 
@@ -37,10 +36,6 @@ class PolicyMethod(Method):
     def imitates(self, setup: Setup) -> Episodes | None:
         """The episodes that the policy is meant to be like."""
         return setup.demonstrations.episodes
-
-    def desk(self, learner: Any) -> Desk | None:
-        """Where a person answers its questions, while it trains."""
-        return None
 
     def solve(self, setup: Setup) -> Actor | None:
         """The policy, where it can be had without training."""

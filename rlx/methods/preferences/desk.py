@@ -12,7 +12,7 @@ from rlx.data.record import Footage
 from rlx.store.files import write_text
 from rlx.store.tensors import load_state, save_state
 
-FINISHED = "finished"
+FINISHED, DRAWN = "finished", 3
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,10 @@ class ClipDesk:
         return 0 if self.finished else self.wanted - len(self.answers)
 
     def pose(self, pairs: Sequence[Pair]) -> None:
-        """These replace those that wait, but for the one that is being looked at."""
+        """These replace those that wait, but for the first few, which are being looked at or drawn."""
         with self.lock:
-            known = {each.id for each in self.answers} | {each.question.id for each in self.waiting[:1]}
-            self.waiting[1:] = [each for each in pairs if each.question.id not in known]
+            known = {each.id for each in self.answers} | {each.question.id for each in self.waiting[:DRAWN]}
+            self.waiting[DRAWN:] = [each for each in pairs if each.question.id not in known]
 
     def questions(self) -> list[Question]:
         return [each.question for each in self.waiting[: max(self.left_to_ask, 0)]]
