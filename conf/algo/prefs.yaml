@@ -1,5 +1,5 @@
 # @package _global_
-steps: null # a million with PPO, 100,000 with SAC
+steps: null # a million, or half that on a small task; 100,000 with SAC
 algo:
   name: prefs
   labels: 100 # answers to ask for in all

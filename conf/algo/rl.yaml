@@ -1,5 +1,5 @@
 # @package _global_
-steps: null # a million with PPO, 100,000 with SAC
+steps: null # a million, or half that on a small task; 100,000 with SAC
 algo:
   name: rl
   mean_weight: 0.8 # for reward_estimate=cvar: the weight of the mean; the rest is on the worst delta of the draws

@@ -1,6 +1,8 @@
 # @package _global_
 steps: 1500000
 rl:
+  envs: 16
+  rollout: 128
   epochs: 5
   batch: 128
   lr: 5.0e-4

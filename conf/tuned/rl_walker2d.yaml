@@ -2,6 +2,7 @@
 steps: 2000000
 rl:
   envs: 32
+  rollout: 128
   epochs: 5
   batch: 512
   final_lr: 3.0e-5

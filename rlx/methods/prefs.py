@@ -79,7 +79,7 @@ class Prefs(Reinforcing, Comparing):
             raise InputError("this MDP has no true_weights, so there is no oracle. Choose another algo.teacher.")
         self.teacher = teachers.oracle(settings.mistakes) if settings.teacher == "oracle" else None
         self.teacher = teachers.scripted(settings.teacher) if ":" in settings.teacher else self.teacher
-        setup.derive(optimizer_rules(setup.rl, setup.task, None))
+        setup.derive(optimizer_rules(setup.rl, setup.task))
 
     def learner(self, setup: Setup) -> Learner:
         from rlx.methods.preferences.learner import PreferenceLearner

@@ -56,7 +56,7 @@ class Rl(Reinforcing):
     def check_inputs(self, setup: Setup) -> None:
         check_optimizer(setup)
         self.yardstick(setup)
-        setup.derive(optimizer_rules(setup.rl, setup.task, None))
+        setup.derive(optimizer_rules(setup.rl, setup.task))
         if not (reward := setup.reward):
             if not (setup.task.rewarded or setup.sources.reward):
                 raise InputError("this MDP has no true_weights, so algo=rl has no reward to optimise.")

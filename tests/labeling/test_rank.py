@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 
 from rlx.data.preferences import read_preferences, write_preferences
 from rlx.inference.problem import Problem
+from rlx.inference.queries import information
 from rlx.labeling import terminal
-from rlx.labeling.queries import information, most_informative, next_in_sort
+from rlx.labeling.queries import most_informative, next_in_sort
 from rlx.labeling.sheet import Sheet
 
 GRID = ("algo=brex", "env=gridworld", "env.size=3", "env.demonstrations=4")

@@ -91,7 +91,7 @@ class Adversarial(PolicyMethod):
         assert random is not None
         self.clones = bool(self.settings.clone_steps and episodes.actions is not None and not setup.start)
         terminates = bool(episodes.terminated.any() or random.terminated.any())
-        setup.derive(optimizer_rules(setup.rl, setup.task, Imitation(episodes, terminates, self.clones)))
+        setup.derive(optimizer_rules(setup.rl, setup.task, Imitation(episodes.lengths.mean(), terminates, self.clones)))
 
     def most_steps(self, setup: Setup) -> int:
         return setup.rl.decay_steps

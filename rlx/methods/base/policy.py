@@ -78,7 +78,7 @@ class Reinforcing(PolicyMethod):
         return None
 
     def most_steps(self, setup: Setup) -> int:
-        return 100_000 if isinstance(setup.rl, Sac) else 1_000_000
+        return setup.derived.get("decay_steps", 100_000 if isinstance(setup.rl, Sac) else 1_000_000)
 
 
 def new_actor(
