@@ -24,7 +24,10 @@ class Scorer:
         self.task, self.reward, self.seed = setup.task, setup.reward, setup.seed
         self.gap = Gap(self.task, imitated, setup.random_episodes) if imitated and setup.random_episodes else None
         # Short episodes are cheap, and vary more.
-        self.gap_episodes = min(int(GAP_STEPS / imitated.lengths.mean()), MOST_GAP_EPISODES) if imitated else 0
+        cheap = min(int(GAP_STEPS / imitated.lengths.mean()), MOST_GAP_EPISODES) if imitated else 0
+        self.curve_episodes = max(CURVE_EPISODES, cheap)
+        horizon = min(self.task.horizon, CURVE_GAME_STEPS) if self.task.can_stall else self.task.horizon
+        self.brief = replace(self.task, horizon=horizon)
 
     def _roll_out(self, policy: Policy, task: Task, episodes: int, seed: int) -> tuple[Scores, Metrics]:
         """The scores, with the mean learned return and the gap, where there are those."""
@@ -34,18 +37,19 @@ class Scorer:
         return scores, {name: value for each in watchers for name, value in each.measured().items()}
 
     def curve_point(self, policy: Policy, step: int) -> Metrics:
-        task = (
-            replace(self.task, horizon=min(self.task.horizon, CURVE_GAME_STEPS)) if self.task.can_stall else self.task
-        )
         # Gaps are compared with each other, so they share their starts.
         seed = derive_seed(self.seed, "curve", 0 if self.gap else step)
-        scores, measured = self._roll_out(policy, task, max(CURVE_EPISODES, self.gap_episodes), seed)
+        scores, measured = self._roll_out(policy, self.brief, self.curve_episodes, seed)
         point = {"return": scores.returns.mean(), "length": scores.lengths.mean()} | measured
         return {name if name == GAP else f"eval_{name}": value for name, value in point.items()}
 
+    def gap_again(self, policy: Policy) -> float:
+        """On twice as many episodes as a curve's, and on others."""
+        return self._roll_out(policy, self.brief, 2 * self.curve_episodes, derive_seed(self.seed, "again"))[1][GAP]
+
     def final(self, policy: Policy, demonstrations: Demonstrations | None, same_env: bool) -> dict[str, Any]:
         """The score is 0 for random actions and 1 for the demonstrations: these, or a reward's in the `same_env`."""
-        episodes = max(FINAL_EPISODES, 2 * self.gap_episodes)
+        episodes = max(FINAL_EPISODES, 2 * self.curve_episodes)
         scores, learned = self._roll_out(policy, self.task, episodes, derive_seed(self.seed, "final"))
         if not self.task.rewarded:
             return learned

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from rlx.envs.task import Task
 
 STEPS_PER_ACTION, FEWEST_STEPS, MOST_STEPS = 200_000, 300_000, 3_000_000
-SMALL_TASK, LARGE_TASK, LONG_EPISODE = 8, 64, 500
+SMALL_TASK, LARGE_TASK, SHORTEST_EPISODE, LONG_EPISODE = 8, 64, 50, 500
 """In values of an observation and an action; and in steps."""
 
 
@@ -38,6 +38,8 @@ def optimizer_rules(settings: Optimizer, task: Task, imitation: Imitation | None
     falls = imitation.terminates and imitation.length > LONG_EPISODE and actions > 3
     steps = 1_000_000 if pixels else min(max(STEPS_PER_ACTION * actions * (1 + falls), FEWEST_STEPS), MOST_STEPS)
     rules |= {"gamma": round(1 - 1 / foresight, 3), "decay_steps": steps}
+    if not task.terminates:  # a whole episode is mostly its steady state, and how to get there would go unlearned
+        rules["restart_every"] = max(task.horizon // 10, SHORTEST_EPISODE)
     if imitation.cloned:  # it has something to lose
         rules |= {"lr": round(rules["lr"] / max(actions / 2, 1), 5), "log_std": -1.3}
     return rules

@@ -153,10 +153,22 @@ def _train_policy(session: Session, method: Any, setup: Setup, steps: int | None
 
         with _page(learner.desk if method.asks_person else None, setup, port):
             session.train(stopping or learner, most_steps, evaluate, stopping.stalled if stopping else bool)
-        result = {"steps": learner.step} | (stopping.conclude() if stopping else {})
+        result = {"steps": learner.step}
+        if stopping and stopping.gaps:
+
+            def measure_again(step: int) -> float:
+                return scorer.gap_again(_rewind(learner.actor, setup, step))
+
+            result |= stopping.conclude(measure_again)
+            _rewind(learner.actor, setup, result["kept_step"])
         actor, result = learner.actor, result | method.save(setup, learner)
     same_env = setup.reward is not None and setup.reward.run.env == setup.env
     return result | scorer.final(actor, method.yardstick(setup), same_env) | bounds_beside_best(setup, actor)
+
+
+def _rewind(actor: Any, setup: Setup, step: int) -> Any:
+    actor.load_state_dict(type(actor).load(snapshot_path(setup.folder, step)).state_dict())
+    return actor
 
 
 def _page(desk: Any, setup: Setup, port: int) -> AbstractContextManager[Any]:
