@@ -19,7 +19,7 @@ SMALL = {
     "evaluate": ["episodes=1", "threads=1"],
     "rank": ["terminal=true", "questions=1", "threads=1"],
 }
-NOT_QUICK = re.compile(r"breakout|hopper|launcher|plugins|my_|out/mine|=[\w/]+\.(npz|csv|zip)|\.zip")
+NOT_QUICK = re.compile(r"breakout|hopper|launcher|plugins|my_|out/mine|out/files|=[\w/]+\.(npz|csv|zip)|\.zip")
 """Commands that take long, or that stand for a reader's own files."""
 
 
@@ -34,7 +34,7 @@ def test_quick_commands_run_and_the_others_have_valid_keys(page):
     for command, *words in commands(page):
         if any(NOT_QUICK.search(word) for word in words if not word.startswith("preferences=outputs/")):
             if "--config-dir" not in words and page.name != "plugins.md":  # its own tests run those
-                for job in expand([word for word in words if word != "-m" and "launcher" not in word]):
+                for job in expand([word for word in words if word != "-m" and "hydra" not in word]):
                     compose(command, [for_hydra(word, sweep=False) for word in job])
             continue
         with mock.patch("sys.stdin", io.StringIO("left\n")):
