@@ -9,7 +9,7 @@ lr: null
 final_lr: null
 decay_steps: null # the learning rate falls linearly over these steps, then stays
 gamma: null
-gae_lambda: 0.9
+gae_lambda: null
 clip: 0.2
 entropy: 0.003
 value_weight: 0.5

@@ -105,6 +105,11 @@ class Task:
     def rewarded(self) -> bool:
         return self.mdp is None or self.mdp.true_weights is not None
 
+    @property
+    def foresight(self) -> float:
+        """How many steps a policy should look ahead for a reward. An ending can lie far beyond its cause."""
+        return min(max(self.horizon / 5, 50), 200) if self.terminates else 50
+
     def reward_mask(self) -> tuple[tuple[int, ...], ...] | None:
         """What a reward network must not see."""
         return self.mask

@@ -17,8 +17,6 @@ from rlx.nets.parts import plugin_trunk, sparsity_loss
 
 SMALL_CNN = ((16, 8, 4), (32, 4, 2))
 MOST_AVERAGED, MOST_AVERAGED_ON_PIXELS = 64, 6
-AFTERLIFE = 50
-"""The steps for which the saved reward counts the absorbing state: as far as `algo=rl` looks ahead by default."""
 
 
 class Batch(NamedTuple):
@@ -91,7 +89,7 @@ class Discriminator(nn.Module):
         self.action_inputs = networks.action_inputs(task.action_space)
         self.action_size = 0 if state_only else self.action_inputs.shape[0]
         self.hidden, self.network, self.reads_next_obs = hidden, network, True
-        self.action_space = task.action_space
+        self.action_space, self.foresight = task.action_space, task.foresight
         self.endings, self.past = Endings(self.inputs.shape), History()
         self.register_buffer("absorbed", torch.zeros(3))
 
@@ -142,7 +140,7 @@ class Discriminator(nn.Module):
         # No step is worth more than a good ending, or a new policy would linger there.
         rewards = rewards.clamp(worst, best) - best
         if (ended := steps.terminated).any():
-            rewards[ended] += AFTERLIFE * (worst - best) * self.failure(steps.next_obs[ended])
+            rewards[ended] += self.foresight * (worst - best) * self.failure(steps.next_obs[ended])
         return rewards.numpy(force=True)
 
     def _tensor(self, array: np.ndarray) -> Tensor:

@@ -31,15 +31,20 @@ def optimizer_rules(settings: Optimizer, task: Task, imitation: Imitation | None
     rules |= {"hidden": [128 if size > LARGE_TASK else 64] * 2, "lr": 4e-4 if pixels else 1e-3, "final_lr": 3e-5}
     if imitation is None:
         steps = 500_000 if size <= SMALL_TASK else 1_000_000
-        return rules | {"gamma": 0.99 if isinstance(settings, Sac) else 0.98, "decay_steps": steps}
+        foresight = max(task.foresight, 100) if isinstance(settings, Sac) else task.foresight
+        return rules | _discounts(foresight) | {"decay_steps": steps}
     # Every step is judged, so the policy need look only as far ahead as an ending casts its shadow.
     foresight = min(max(3 * math.sqrt(imitation.length), 20), 100) if imitation.terminates else 20
     # A body of many joints can fall late in a long episode, which is rare and takes long to unlearn.
     falls = imitation.terminates and imitation.length > LONG_EPISODE and actions > 3
     steps = 1_000_000 if pixels else min(max(STEPS_PER_ACTION * actions * (1 + falls), FEWEST_STEPS), MOST_STEPS)
-    rules |= {"gamma": round(1 - 1 / foresight, 3), "decay_steps": steps}
+    rules |= _discounts(foresight) | {"decay_steps": steps}
     if not task.terminates:  # a whole episode is mostly its steady state, and how to get there would go unlearned
         rules["restart_every"] = max(task.horizon // 10, SHORTEST_EPISODE)
     if imitation.cloned:  # it has something to lose
         rules |= {"lr": round(rules["lr"] / max(actions / 2, 1), 5), "log_std": -1.3}
     return rules
+
+
+def _discounts(foresight: float) -> dict[str, float]:
+    return {"gamma": round(1 - 1 / foresight, 3), "gae_lambda": 0.95 if foresight > 75 else 0.9}

@@ -26,7 +26,7 @@ class Optimizer(Network):
 
 class Ppo(Optimizer):
     epochs: int = derived(within(1), 1)
-    gae_lambda: float = within(0, 1)
+    gae_lambda: float = derived(within(0, 1), 0)
     clip: float = positive()
     entropy: float = within(0)
     value_weight: float = within(0)
