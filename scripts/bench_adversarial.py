@@ -29,6 +29,7 @@ TARGET = RANDOM_RETURN + 0.9 * (DEMO_RETURN - RANDOM_RETURN)
 PEER_LIMITS = {"published": 600, "retuned": 240}
 SPEEDUPS = {"published": 50, "retuned": 12}
 CURVES = ROOT / "scripts/peers/halfcheetah_curves.json"
+FROM_RANDOM = ("algo.clone_steps=0", "steps=400000")
 FEW = ("demo_episodes=4", "demo_stride=20")
 
 
@@ -55,10 +56,10 @@ def main() -> None:
         words = ["train", f"algo={algo}", "env=halfcheetah", *sets[name]]
         runs[algo, name] = [[*words, f"seed={seed}", f"run={folder}/{index}_{seed}"] for seed in SEEDS]
     # The timed runs have the machine to themselves. Scores do not depend on threads, so the others go side by side.
-    timed = [run_rlx(*words) for words in runs.pop(("airl", "Zoo"))]
+    timed = [run_rlx(*words, *FROM_RANDOM, f"{words[-1]}_timed") for words in runs["airl", "Zoo"]]
     times = {"rlx": [(seconds_to_target(each, TARGET), True) for each in timed]}
     results = iter(run_side_by_side([words for each in runs.values() for words in each]))
-    runs = {("airl", "Zoo"): timed} | {key: [next(results) for _ in SEEDS] for key in runs}
+    runs = {key: [next(results) for _ in SEEDS] for key in runs}
     times |= {
         name: [peer_seconds(curve, TARGET) for curve in curves]
         for name, curves in json.loads(CURVES.read_text()).items()

@@ -21,6 +21,7 @@ from rlx.nets.actor import Actor
 from rlx.nets.compute import Compute
 from rlx.rl.ppo import PpoOptimizer
 from rlx.rl.reinforcement import ReinforcementLearner
+from rlx.rl.rules import by_rule
 
 THREADS = len(os.sched_getaffinity(0))
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
@@ -32,7 +33,7 @@ def own_rates(run: Path, words: list[str]) -> tuple[float, float]:
     job, saved = compose("train", ["algo=rl", "env=breakout", *words]), Run(run, Compute(THREADS, DEVICE))
     task = make_task(job.env, THREADS).for_training(by_life=True, replayable=DEVICE == "cpu")
     device = Compute(THREADS, DEVICE).start(task)
-    optimizer = PpoOptimizer(task, Actor.untrained(task, [], "ReLU", 0), job.rl, 0, device)
+    optimizer = PpoOptimizer(task, Actor.untrained(task, [], "ReLU", 0), by_rule(job.rl, task), 0, device)
     reward = method_of(saved).reward(saved, "mean", saved.only_posterior()).function(task)
     learner = ReinforcementLearner(optimizer, 0, False, reward, 0)
     learner.advance()

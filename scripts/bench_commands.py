@@ -86,10 +86,12 @@ def cases(folder: Path, scale: int) -> Iterator[Case]:
     for algo in ("brex", "trex", "drex"):
         yield Case(f"train {algo}", f"{episodes} episodes", train(algo, f"algo={algo}", f"demos={demos}"))
     learners = {"rl": ["algo=rl"], "rl on a reward": ["algo=rl", f"reward={folder / 'trex'}", "algo.clone_steps=0"]}
-    for name, words in (learners | {algo: [f"algo={algo}", f"demos={demos}"] for algo in ("gail", "airl")}).items():
+    for name, words in (
+        learners | {algo: [f"algo={algo}", f"demos={demos}", "algo.clone_steps=0"] for algo in ("gail", "airl")}
+    ).items():
         words = train(name, *words, f"steps={steps}")
         yield Case(f"train {name}", f"{steps:,} steps", words, steps + scored(steps // 2048), 5 * steps // 256)
-    words, few = train("sac", "algo=gail", "rl=sac", f"demos={demos}"), steps // 10
+    words, few = train("sac", "algo=gail", "rl=sac", f"demos={demos}", "algo.clone_steps=0"), steps // 10
     yield Case("train gail, SAC", f"{few:,} steps", [*words, f"steps={few}"], few + scored(ROWS))
     words = train("bc", "algo=bc", f"demos={demos}", f"steps={few}")
     yield Case("train bc", f"{few:,} updates", words, scored(ROWS), few)

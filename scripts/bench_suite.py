@@ -33,6 +33,7 @@ PUBLIC = {
     "walker2d": "expert_data_Walker2d-v4.pkl",
 }
 ADVERSARIAL = ("gail", "airl")
+FROM_RANDOM = ("algo.clone_steps=0", "steps=800000")
 SAC_STEPS = 150_000
 CHOSEN = [name for name in sys.argv[1:] if name in PRESETS] or PRESETS
 
@@ -118,7 +119,8 @@ def race() -> list[bool]:
     demos = run_rlx("demos", "env=hopper", f"out={folder / 'hopper.npz'}")["out"]
     runs = {
         algo: [
-            run_rlx("train", f"algo={algo}", "env=hopper", f"seed={s}", f"run={folder}/{algo}_{s}") for s in range(3)
+            run_rlx("train", f"algo={algo}", "env=hopper", *FROM_RANDOM, f"seed={s}", f"run={folder}/{algo}_{s}")
+            for s in range(3)
         ]
         for algo in ADVERSARIAL
     }

@@ -6,7 +6,7 @@ algo:
   state_only: false # judge (s, s') instead of (s, a), which needs no demonstrated actions
   network: null # a plug-in that reads the observation before the hidden layers
   hidden: [128]
-  clone_steps: 3000 # the most updates that clone the demonstrated actions first; 0 starts at random, and never clones
+  clone_steps: null # the most updates that clone first: 3,000, 1,000 on images, or fewer steps; 0 starts at random
   clone_updates: 10 # and so many more for each 2,048 steps
   updates: null # of the discriminator, per rollout: one for each 400 steps
   batch: 128 # from each side

@@ -1,7 +1,7 @@
 """Settings that follow from the task and its demonstrations. None of them depends on the user's units."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from rlx.rl.settings import Optimizer, Sac
@@ -44,6 +44,16 @@ def optimizer_rules(settings: Optimizer, task: Task, imitation: Imitation | None
     if imitation.cloned:  # it has something to lose
         rules |= {"lr": round(rules["lr"] / max(actions / 2, 1), 5), "log_std": -1.3}
     return rules
+
+
+def unset(settings: Optimizer, rules: dict[str, Any]) -> dict[str, Any]:
+    """The rules that apply."""
+    return {name: value for name, value in rules.items() if getattr(settings, name, 0) is None}
+
+
+def by_rule(settings: Any, task: Task) -> Any:
+    """As `algo=rl` would have them."""
+    return replace(settings, **unset(settings, optimizer_rules(settings, task)))
 
 
 def _discounts(foresight: float) -> dict[str, float]:

@@ -66,8 +66,7 @@ def test_every_preset_composes():
         for choice in options_of(group, None):
             assert compose("train", [f"{group}={choice}"]).values[group] == choice
     for tuned in options_of("tuned", None):
-        first, second = tuned.split("_", 1)
-        words = [f"algo={second}", "env=hopper", "rl=sac"] if first == "sac" else [f"algo={first}", f"env={second}"]
+        words = [f"{key}={value}" for key, value in zip(("algo", "env"), tuned.split("_", 1), strict=True)]
         assert compose("train", words).values != compose("train", [*words, "~tuned"]).values
 
 

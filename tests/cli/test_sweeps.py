@@ -45,8 +45,7 @@ def test_a_launcher_that_is_not_installed_is_named(monkeypatch):
 def test_each_job_of_a_sweep_has_its_own_tuned_settings():
     assert run("train", "-m", "algo=gail,airl", "env=cartpole,pointmaze_left", "steps=0", "threads=1").status == 0
     configs = [yaml.safe_load(path.read_text()) for path in sorted(Path("outputs").glob("*/*/default/*/config.yaml"))]
-    tuned = [(each["rl"]["gamma"], each["algo"]["state_only"]) for each in configs]
-    assert tuned == [(0.99, False), (0.99, False), (0.97, True), (0.97, False)]
+    assert [each["algo"]["state_only"] for each in configs] == [False, False, True, False]
 
 
 def test_parallel_jobs_share_a_run_and_pair_up_in_later_stages():

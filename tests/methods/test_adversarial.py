@@ -15,6 +15,7 @@ from rlx.methods.adversarial.learner import discriminator_loss
 from rlx.nets.actor import Actor
 from rlx.nets.adam import Adam
 from rlx.rl.ppo import PpoOptimizer
+from rlx.rl.rules import by_rule
 from rlx.rl.sac import SacOptimizer
 
 CORRIDOR = ("env=gym", "env.id=toy_envs:Corridor-v0")
@@ -57,8 +58,8 @@ def test_airl_logit_is_f_minus_log_pi():
     )
     d = f.exp() / (f.exp() + pi)
     torch.testing.assert_close(airl.logit(batch, pi.log()).sigmoid(), d)
-    torch.testing.assert_close(airl.policy_reward(batch, pi.log(), 0), d.log() - (1 - d).log())
-    torch.testing.assert_close(airl.policy_reward(batch, pi.log(), 0), f - pi.log())
+    torch.testing.assert_close(airl.policy_logit(batch, pi.log()), d.log() - (1 - d).log())
+    torch.testing.assert_close(airl.policy_logit(batch, pi.log()), f - pi.log())
 
 
 @torch.no_grad()
@@ -68,7 +69,7 @@ def test_gail_rewards_are_the_named_formulas(name):
     batch, zero = gail.discriminator.encode(random_steps()), torch.zeros(())
     d = gail.logit(batch, zero).sigmoid()
     expected = {"logit": d.log() - (1 - d).log(), "softplus": -(1 - d).log(), "log_d": d.log()}[name]
-    torch.testing.assert_close(gail.policy_reward(batch, zero, 0), expected)
+    torch.testing.assert_close(gail.reward_of(gail.policy_logit(batch, zero)), expected)
 
 
 def test_state_only_g_ignores_the_action():
@@ -81,7 +82,9 @@ def test_state_only_g_ignores_the_action():
 @pytest.mark.parametrize(("env", "bootstraps"), [("pendulum", True), ("cartpole", False)])
 def test_time_limits_bootstrap_and_terminations_do_not(env, bootstraps):
     task, settings = task_of(f"env={env}"), replace(compose("train", []).rl, envs=2, rollout=256, gae_lambda=0.0)
-    optimizer = PpoOptimizer(task, Actor.untrained(task, [8], "Tanh", 0), settings, 0, torch.device("cpu"))
+    optimizer = PpoOptimizer(
+        task, Actor.untrained(task, [8], "Tanh", 0), settings := by_rule(settings, task), 0, torch.device("cpu")
+    )
     rollout, _ = optimizer.collect(np.random.default_rng(0))
     optimizer._fill_buffer(rollout, np.ones(512))
     beyond = optimizer.policy.predict_values(torch.tensor(rollout.transitions.next_obs)).detach().numpy().ravel()
@@ -92,7 +95,8 @@ def test_time_limits_bootstrap_and_terminations_do_not(env, bootstraps):
 
 @pytest.mark.parametrize(("algo", "steps"), [("gail", 30_000), ("airl", 30_000), ("rl", 30_000), ("bc", 500)])
 def test_a_short_run_learns_cartpole(algo, steps):
-    assert result("train", f"algo={algo}", "env=cartpole", f"steps={steps}")["normalized_score"] > 0.6
+    from_random = ["algo.clone_steps=0"] * (algo in ("gail", "airl"))
+    assert result("train", f"algo={algo}", "env=cartpole", f"steps={steps}", *from_random)["normalized_score"] > 0.6
 
 
 @pytest.mark.parametrize("reward", ["softplus", "log_d"])
@@ -103,25 +107,43 @@ def test_the_sign_of_the_reward_does_not_decide_when_to_stop(reward, length):
     arrays = {"observations": np.arange(length) / 40, "actions": stops.astype(int), "terminals": stops}
     np.savez("walk.npz", **arrays, timeouts=np.arange(length) == 39)
     trained = result(
-        "train", "algo=gail", f"algo.reward={reward}", *CORRIDOR, "demos=walk.npz", "steps=40000", "rl.rollout=32"
+        "train",
+        "algo=gail",
+        f"algo.reward={reward}",
+        *CORRIDOR,
+        "demos=walk.npz",
+        "steps=25000",
+        "rl.rollout=16",
+        "algo.clone_steps=0",
     )
     assert trained["return_mean"] == pytest.approx(length, abs=3)
 
 
 def test_sac_recomputes_rewards_whenever_it_draws_a_batch():
     task, settings = task_of("env=hopper"), replace(compose("train", ["rl=sac"]).rl, capacity=1000, warm_up=10**6)
-    optimizer = SacOptimizer(task, Actor.untrained(task, [8], "ReLU", 0), settings, 0, torch.device("cpu"))
+    optimizer = SacOptimizer(
+        task, Actor.untrained(task, [8], "ReLU", 0), settings := by_rule(settings, task), 0, torch.device("cpu")
+    )
     for round_ in range(20):
         rollout, _ = optimizer.collect(np.random.default_rng(round_))
         optimizer.update(rollout, lambda steps, factor=round_: factor * steps.obs[:, 0])
-    optimizer.tail = -7.0
+    optimizer.absorbing = lambda steps: np.full(len(steps), -7.0)
+    tail = settings.gamma / (1 - settings.gamma) * (-7 - 3 * settings.entropy)
     batch = optimizer.sample(500, None)
     assert len(optimizer.experience()) == 1000 and batch.dones.any()
-    torch.testing.assert_close(batch.rewards, 19 * batch.observations[:, :1] - 7 * batch.dones)
+    torch.testing.assert_close(batch.rewards, 19 * batch.observations[:, :1] + tail * batch.dones)
 
 
 def test_gail_runs_on_breakout_with_frames_as_bytes():
-    small = ("env.horizon=20", "demo_episodes=2", "rl.envs=2", "rl.rollout=8", "algo.batch=8", "steps=16")
+    small = (
+        "env.horizon=20",
+        "demo_episodes=2",
+        "rl.envs=2",
+        "rl.rollout=8",
+        "algo.batch=8",
+        "steps=16",
+        "algo.clone_steps=0",
+    )
     Path("two.jsonl").write_text("\n".join((BUNDLED / "breakout.jsonl").read_text().splitlines()[:2]))
     with mock.patch.object(PpoOptimizer, "update", autospec=True, side_effect=PpoOptimizer.update) as update:
         assert result("train", "algo=gail", "env=breakout", "demos=two.jsonl", *small)["steps"] == 16
@@ -129,7 +151,15 @@ def test_gail_runs_on_breakout_with_frames_as_bytes():
 
 
 def test_the_same_seed_gives_the_same_result():
-    words = ("train", "algo=airl", "env=halfcheetah", "steps=2048")
+    words = (
+        "train",
+        "algo=airl",
+        "env=halfcheetah",
+        "steps=2048",
+        "algo.clone_steps=25",
+        "rl.decay_steps=1000",
+        "rl.rollout=32",
+    )
     runs = [result(*words, f"run={name}", f"seed={seed}") for name, seed in (("a", 1), ("b", 1), ("c", 2))]
     policies = [Path(each["run"], "policy.safetensors").read_bytes() for each in runs]
     assert policies[0] == policies[1] != policies[2]
@@ -140,7 +170,15 @@ def test_the_true_reward_plays_no_part_in_imitation():
     result("demos", "env=pendulum", "demo_episodes=3", "out=with.npz")
     with np.load("with.npz") as arrays:
         np.savez("without.npz", **{name: array for name, array in arrays.items() if name != "rewards"})
-    words = ("train", "algo=gail", "env=pendulum", "steps=2048")
+    words = (
+        "train",
+        "algo=gail",
+        "env=pendulum",
+        "steps=2048",
+        "algo.clone_steps=25",
+        "rl.decay_steps=1000",
+        "rl.rollout=32",
+    )
     runs = [result(*words, f"demos={name}.npz", f"run={name}") for name in ("with", "without")]
     assert Path("with/policy.safetensors").read_bytes() == Path("without/policy.safetensors").read_bytes()
     assert "normalized_score" in runs[0] and "normalized_score" not in runs[1]
@@ -164,4 +202,4 @@ def test_the_true_reward_plays_no_part_in_imitation():
 def test_default_runs_reach_the_demonstrator(algo, env, demos, goal):
     trained = result("train", f"algo={algo}", f"env={env}", *([f"demos={data(demos)}"] if demos else []))
     assert trained["normalized_score"] >= goal
-    assert len(rows_of(trained["run"])) >= 30
+    assert trained["imitation_gap"] < 0.3

@@ -15,10 +15,12 @@ from rlx.store.tensors import load_state
 
 OFTEN = "import rlx.stages.loop as session; session.CHECKPOINT_SECONDS = 0.03"
 JOBS = {
-    "airl": "train algo=airl env=halfcheetah steps=6000 rl.rollout=16",
-    "gail": "train algo=gail env=cartpole steps=12000 rl.rollout=16",
+    "airl": "train algo=airl env=halfcheetah steps=6000 rl.rollout=16 algo.clone_steps=0",
+    "gail": "train algo=gail env=cartpole rl.decay_steps=12000 rl.rollout=16 algo.clone_steps=100 demo_episodes=3",
     "rl": "train algo=rl env=gridworld env.slip=0.3 steps=24000 rl.rollout=16",
-    "sac": "train algo=gail env=pendulum rl=sac steps=1600 rl.warm_up=64 rl.capacity=1000 rl.updates_per_step=0.25",
+    "sac": "train algo=gail env=pendulum rl=sac steps=1600 rl.warm_up=64 rl.capacity=1000 rl.updates_per_step=0.25 "
+    "algo.clone_steps=0",
+    "prefs": "train algo=prefs env=pendulum algo.teacher=oracle algo.labels=6 steps=3000 rl.rollout=16",
     "bc": "train algo=bc env=pendulum steps=2000",
     "brex": "train algo=brex env=pendulum steps=2500",
     "drex": "train algo=drex env=pendulum steps=1500 algo.clone_steps=400 algo.noise_levels=4 algo.ensemble=2",
@@ -95,7 +97,7 @@ def test_a_kill_at_each_write_is_survived(command):
 
 
 def test_a_full_disk_loses_nothing():
-    words = ["train", "algo=gail", "env=cartpole", "threads=1"]
+    words = ["train", "algo=gail", "env=cartpole", "threads=1", "algo.clone_steps=0"]
     result(*words, "steps=4096", "run=calm")
     result(*words, "steps=2048", "run=full")
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))"

@@ -60,14 +60,14 @@ class AdversarialLearner:
             # Distances grow with the number of inputs, and with them the logits that one slope allows.
             inputs = self.discriminator.inputs.shape[0] + self.discriminator.action_size
             self.gradient_penalty = 1 if self.discriminator.inputs.pixels else min(max(inputs / 18, 0.3) ** 2, 2)
-        self.cloner = WarmStart(self.actor, demonstrations, rows, seed) if method.clones else None
+        self.cloner = WarmStart(self.actor, demonstrations, rows, seed) if method.clone_steps else None
         self.warm_steps = min(WARM_SHARE * rl.decay_steps, MOST_WARM_STEPS) if self.cloner else 0
         self.step, self.trust = 0, 0.0
         """The share of the cloning that still helped on held-out steps. The cloning term is scaled by it."""
 
     def advance(self) -> Metrics:
         if self.cloner and self.step == 0:
-            self.trust = self.cloner.clone_while_it_helps(self.settings.clone_steps)
+            self.trust = self.cloner.clone_while_it_helps(self.method.clone_steps)
         rng, warming = stream(self.seed, "round", self.step), self.step < self.warm_steps
         seed_torch(rng)
         rollout, _ = self.optimizer.collect(rng, lapses=1 - self.step / self.warm_steps if warming else 0)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from rlx.methods.adversarial.absorbing import AbsorbingState
     from rlx.nets.discriminator import Batch
 
+CLONE_STEPS = 3000
 DISCRIMINATOR = "discriminator.safetensors"
 
 
@@ -27,7 +28,7 @@ class AdversarialSettings(MethodSettings):
     state_only: bool
     network: str | None = None
     hidden: list[int] = within(1, 8192)
-    clone_steps: int = within(0, default=0)
+    clone_steps: int | None = within(0, default=0)
     clone_updates: int = within(0, default=0)
     updates: int | None = within(1)
     batch: int = within(1, 1_000_000)
@@ -89,9 +90,13 @@ class Adversarial(PolicyMethod):
         self.rows = self.usable_rows(setup, need_actions, self.reads_next_obs)
         episodes, random = setup.demonstrations.episodes, setup.random_episodes
         assert random is not None
-        self.clones = bool(self.settings.clone_steps and episodes.actions is not None and not setup.start)
+        usual = min(CLONE_STEPS // (3 if len(episodes.observations.shape) > 2 else 1), setup.steps or CLONE_STEPS)
+        asked = usual if self.settings.clone_steps is None else self.settings.clone_steps
+        self.clone_steps = 0 if episodes.actions is None or setup.start else asked
         terminates = bool(episodes.terminated.any() or random.terminated.any())
-        setup.derive(optimizer_rules(setup.rl, setup.task, Imitation(episodes.lengths.mean(), terminates, self.clones)))
+        setup.derive(
+            optimizer_rules(setup.rl, setup.task, Imitation(episodes.lengths.mean(), terminates, self.clone_steps > 0))
+        )
 
     def most_steps(self, setup: Setup) -> int:
         return setup.rl.decay_steps

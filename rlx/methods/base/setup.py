@@ -13,6 +13,7 @@ from rlx.envs.settings import Env, RecordedEnv, make_task
 from rlx.methods.base.rewards import SavedReward
 from rlx.nets.compute import Compute
 from rlx.rl.policies import load_actor, required_policy_file
+from rlx.rl.rules import unset
 from rlx.rl.settings import Optimizer
 
 if TYPE_CHECKING:
@@ -48,8 +49,7 @@ class Setup:
     """The `rl` settings that rules chose. A continued run keeps those that it began with."""
 
     def derive(self, rules: dict[str, Any]) -> None:
-        unset = {name: value for name, value in rules.items() if getattr(self.rl, name, 0) is None}
-        self.derived = unset | {name: value for name, value in self.derived.items() if name in unset}
+        self.derived = unset(self.rl, self.derived or rules)
         self.rl = replace(self.rl, **self.derived)
 
     @cached_property
