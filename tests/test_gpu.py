@@ -31,6 +31,11 @@ def test_pixel_learners_run(algo):
     assert result("train", f"algo={algo}", "env=breakout", *sizes, "steps=128", "device=cuda")["steps"] >= 128
 
 
+def test_preferences_are_asked_about_images():
+    keys = ["algo=prefs", "algo.teacher=oracle", "algo.labels=4", "env=breakout", *SMALL, "steps=256", "device=cuda"]
+    assert result("train", *keys)["labels"] == 4
+
+
 @pytest.mark.parametrize("words", [["algo=airl"], ["algo=gail", "rl=sac"], ["algo=drex", "algo.clone_steps=50"]])
 def test_vector_learners_run(words):
     assert result("train", *words, "env=pendulum", "steps=1200", "device=cuda")["steps"] >= 1200

@@ -27,7 +27,8 @@ class Policy(Protocol):
 class Learner(Protocol):
     """Anything that works in short rounds and can be saved between them."""
 
-    step: int
+    @property
+    def step(self) -> int: ...
 
     def advance(self) -> Metrics:
         """Do one round."""

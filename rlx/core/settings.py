@@ -67,7 +67,7 @@ def checked(schema: Any, values: Mapping[str, Any], prefix: str) -> Any:
         if "stand_in" in spec.metadata and given.get(spec.name) is None
     }
     try:
-        typed = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), given | unset))
+        typed: Any = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), given | unset))
     except (OmegaConfBaseException, TypeError, ValueError) as error:
         key = getattr(error, "full_key", None) or "*"
         raise InputError(f"{prefix}{key} has a wrong value: {str(error).splitlines()[0]}.") from error

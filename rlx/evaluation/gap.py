@@ -104,8 +104,9 @@ class Gap:
         return np.hstack([shares / (lengths + padding), ended])
 
     def _squared_distance(self, shares: np.ndarray) -> float:
-        sides = (shares, self.demonstrated)
-        noise = sum(each.var(axis=0) / max(len(each) - 1, 1) for each in sides)
+        count = len(self.demonstrated)
+        # By the demonstrator's variance alone. With the policy's own, one fall among its episodes would pass for noise.
+        noise = self.demonstrated.var(axis=0) * count / max(count - 1, 1) * (1 / count + 1 / len(shares))
         return float(self.weights @ ((shares.mean(axis=0) - self.demonstrated.mean(axis=0)) ** 2 - noise))
 
     def of_sums(self, sums: Any) -> float:

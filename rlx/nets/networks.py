@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import torch
@@ -59,7 +60,7 @@ def centre_and_radius(box: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
     return ((high + low) / 2).astype(np.float32), ((high - low) / 2).astype(np.float32)
 
 
-def used_range(box: spaces.Box, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def used_range(box: Any, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The centre and radius of the part of a box that these actions use."""
     centre, radius = centre_and_radius(box)
     bounded = (box.low > -1e6) & (box.high < 1e6) & (box.low < box.high)
@@ -146,7 +147,7 @@ def has_fast_bfloat16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
-def load_weights(network: nn.Module, arrays: dict[str, np.ndarray]) -> None:
+def load_weights(network: nn.Module, arrays: dict[str, Any]) -> None:
     network.load_state_dict({name: torch.as_tensor(array) for name, array in arrays.items()})
 
 

@@ -102,7 +102,7 @@ def _observation_space(actor: Actor, task: Task) -> spaces.Space:
 def _action_space(actor: Actor, task: Task) -> spaces.Space:
     native = task.native_spaces[1]
     if isinstance(box := actor.action_space, spaces.Box):
-        if actor.action_space == task.action_space and actor.action_space.is_bounded():
+        if box == task.action_space and box.is_bounded():
             return native
         # SB3 insists on finite bounds.
         low, high = (np.nan_to_num(bound).reshape(shape_of(native)) for bound in (box.low, box.high))

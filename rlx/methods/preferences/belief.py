@@ -48,7 +48,7 @@ class Comparisons:
         self, posterior: Posterior, clips: Episodes, count: int, rng: np.random.Generator
     ) -> list[tuple[int, int]]:
         """The most informative of many, each time from others and with no clip twice, so that they differ."""
-        worths, free, chosen = posterior.worths, np.arange(len(clips)), []
+        worths, free, chosen = posterior.worths, np.arange(len(clips)), list[tuple[int, int]]()
         assert worths is not None
         weights = posterior.weights.reshape(-1, len(posterior.mean))
         returns = (self.stretch * feature_sums(self.basis, clips, 1)).astype(np.float32) @ weights.T

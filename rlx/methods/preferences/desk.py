@@ -93,4 +93,6 @@ class ClipDesk:
 def _read(path: Path) -> Answer:
     saved = load_state(path)
     with reading(path):
-        return Answer(**saved | {side: Episodes(**saved[side]) for side in ("left", "right")})
+        return Answer(
+            saved["id"], Episodes(**saved["left"]), Episodes(**saved["right"]), saved["choice"], saved["round"]
+        )

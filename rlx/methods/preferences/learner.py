@@ -106,7 +106,8 @@ class PreferenceLearner(ReinforcementLearner):
             comparisons, posterior = self.belief
             pairs = comparisons.choose_pairs(posterior, Episodes.join([each.steps for each in clips]), count, rng)
         else:
-            pairs = rng.permutation(len(clips))[: 2 * min(count, len(clips) // 2)].reshape(-1, 2).tolist()
+            order = rng.permutation(len(clips)).tolist()
+            pairs = list(zip(order[::2], order[1::2], strict=False))[:count]
         return [(clips[left], clips[right]) for left, right in pairs], recorded
 
     def comparisons(self, answers: list[Answer]) -> Comparisons:
