@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
-os.environ |= {"WANDB_MODE": "disabled", "OPENBLAS_NUM_THREADS": "1"}
+os.environ |= {"WANDB_MODE": "disabled", "OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1"}
 
 import pytest
 from hypothesis import settings

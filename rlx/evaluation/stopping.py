@@ -11,6 +11,8 @@ PATIENCE, MOST_PATIENCE = 0.25, 100_000
 """As a share of the most steps allowed, and in steps. It is never less than half the steps that progress took."""
 UNDER_WAY = 0.5
 """A wider gap is no reason to stop: a policy can be slow to find its way."""
+RECENT, STEADY = 3, 0.08
+"""Nor is one that jumps about by more than that: the policy still fails now and then."""
 FINALISTS, TIE = 3, 0.01
 
 
@@ -37,7 +39,8 @@ class EarlyStopping:
             if gap < milestone - PROGRESS:
                 progressed, milestone = step, gap
         patience = max(min(PATIENCE * self.most_steps, MOST_PATIENCE), progressed / 2)
-        return milestone < UNDER_WAY and step - progressed >= patience
+        recent = [gap for _, gap in self.gaps[-RECENT:]]
+        return milestone < UNDER_WAY and step - progressed >= patience and max(recent) - min(recent) < STEADY
 
     def conclude(self, measure_again: Callable[[int], float]) -> dict[str, Any]:
         """The best few are measured on more episodes, since a rare fall hides in a few. A tie goes to the later."""

@@ -107,7 +107,7 @@ def test_repeating_prints_the_result_and_more_steps_go_on():
 def test_no_steps_at_all_is_a_run_too():
     words = ("train", "algo=gail", "env=cartpole", "run=a")
     assert result(*words, "steps=0")["steps"] == 0
-    assert result(*words, "steps=1e3")["steps"] == 1024
+    assert result(*words, "steps=1e3")["steps"] == 2048
 
 
 def test_other_settings_and_other_files_are_never_overwritten():

@@ -46,7 +46,7 @@ def test_a_good_ending_is_told_from_a_bad_one(side):
 def test_the_gap_follows_the_true_return_without_reading_it(name):
     scripted, task = TASKS[name], task_of("env=gym", f"env.id='{TASKS[name].env_id}'")
 
-    def recorded(skill, seed, count=12):
+    def recorded(skill, seed, count=20):
         episodes = scripted.record([skill] * count, seed)
         return load_demonstrations(save(Path("x.npz"), episodes, rewards=False), task).episodes, returns_of(episodes)
 

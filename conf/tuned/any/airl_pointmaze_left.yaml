@@ -1,6 +1,10 @@
 # @package _global_
 steps: 300000
 rl:
+  lr: 2.0e-3
+  gamma: 0.97
+  decay_steps: 300000
+  restart_every: 100
   log_std: 0.0 # a policy that wanders around the goal shows g all its sides
 algo:
   state_only: true

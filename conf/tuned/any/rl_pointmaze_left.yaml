@@ -1,5 +1,8 @@
 # @package _global_
+steps: 800000
 rl:
+  lr: 2.0e-3
+  decay_steps: 800000
   log_std: 0.0
 algo:
   novelty: 10.0

@@ -39,7 +39,7 @@ def discriminator_loss(method: Any, batch: Batch, log_pi: Tensor, gradient_penal
         if method.discriminator.inputs.pixels:
             loss = loss + gradient_penalty * PIXEL_PENALTY_SHARE * squares.sum()
         else:
-            sparsity = SPARSITY * min(1, (FEW_INPUTS / len(squares)) ** 2)
+            sparsity = 0 if method.settings.state_only else SPARSITY * min(1, (FEW_INPUTS / len(squares)) ** 2)
             loss = loss + gradient_penalty * squares.sum() + sparsity * (squares + 1e-8).sqrt().sum()
     return loss + method.penalty(batch), logits.detach()
 
