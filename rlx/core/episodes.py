@@ -105,6 +105,18 @@ class Episodes:
             None if final is None else final[numbers],
         )
 
+    def view(self, number: int, steps: int | None = None) -> Episodes:
+        """The start of one episode, or all of it, to watch. It copies nothing: a game's frames are large."""
+        start, length, obs = self.offsets[number], self.lengths[number], self.observations
+        rows = slice(start, start + (steps or length))
+        return Episodes(
+            replace(obs, newest=obs.newest[rows]) if isinstance(obs, StackedFrames) else obs[rows],
+            None if self.actions is None else self.actions[rows],
+            offsets_of([steps or length]),
+            self.terminated[[number]] & (steps in (None, length)),
+            None,
+        )
+
     @classmethod
     def join(cls, parts: Sequence[Episodes]) -> Episodes:
         """Of parts that all have actions and final observations."""

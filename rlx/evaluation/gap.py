@@ -35,6 +35,10 @@ class Gap:
         self.span = min(task.horizon, 2 * demonstrations.lengths.max())
         samples = [_some_steps(each) for each in (demonstrations, random)]
         self.sketches: dict[int, np.ndarray] = {}
+        self.units: Any = 1
+        if isinstance(task.observation_space, spaces.Box) and not is_image(task.observation_space):
+            spread = np.concatenate([each.obs for each in samples]).std(axis=0)
+            self.units = np.where(spread > 0, spread, 1)  # before a sketch mixes them
         self._choose_slices(*(self._columns(each.obs, each.actions) for each in samples))
         self.demonstrated, strayed = (
             self._shares(feature_sums(self.phi, each, 1)) for each in (demonstrations, random)
@@ -69,7 +73,7 @@ class Gap:
         return self.sketches[size]
 
     def _columns(self, obs: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        seen = self._encode(obs, self.task.observation_space)
+        seen = self._encode(obs / self.units if np.ndim(self.units) else obs, self.task.observation_space)
         return np.hstack([seen, self._encode(actions, self.task.action_space)]) if self.reads_actions else seen
 
     def _choose_slices(self, demonstrated: np.ndarray, strayed: np.ndarray) -> None:

@@ -38,6 +38,7 @@ class Airl(Adversarial):
     """D = exp(f) / (exp(f) + pi^temperature), where f = g(s, a) + gamma * h(s') - h(s)."""
 
     Settings = AirlSettings
+    title = "AIRL"
     has_reward = True
 
     def __init__(self, settings: AirlSettings) -> None:

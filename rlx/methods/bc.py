@@ -12,6 +12,7 @@ from rlx.rl.settings import Cloning
 @register("method")
 class Bc(PolicyMethod):
     Settings = Cloning
+    title = "Cloning"
     reads_endings = False
 
     def idle_keys(self, env: Env | None, sources: Sources) -> list[str]:

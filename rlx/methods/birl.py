@@ -30,6 +30,7 @@ class BirlSettings(MethodSettings):
 @register("method")
 class Birl(Bayesian):
     Settings = BirlSettings
+    title = "Bayesian IRL"
 
     def problem(self, run: Run, preferences: Path | None) -> Problem:
         assert run.mdp is not None

@@ -51,6 +51,7 @@ class BrexSettings(RankingSettings):
 @register("method")
 class Brex(Ranking, Comparing):
     Settings = BrexSettings
+    title = "Bayesian REX"
 
     def needs_training(self, env: Env | None, sources: Sources) -> bool:
         return not (sources.features or (env and env.has_model))

@@ -37,6 +37,7 @@ class DrexSettings(RankingSettings):
 @register("method")
 class Drex(Trex):
     Settings = DrexSettings
+    title = "D-REX"
     acts = True
     skill: Skill = "novice"
 

@@ -26,6 +26,7 @@ class Gail(Adversarial):
     """D(s, a), or D(s, s') where only states are known."""
 
     Settings = GailSettings
+    title = "GAIL"
 
     def __init__(self, settings: GailSettings) -> None:
         super().__init__(settings)

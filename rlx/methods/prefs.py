@@ -52,6 +52,7 @@ class ClipReward(LinearReward):
 @register("method")
 class Prefs(Reinforcing, Comparing):
     Settings = PrefsSettings
+    title = "Preferences"
 
     def __init__(self, settings: PrefsSettings) -> None:
         super().__init__(settings)

@@ -34,6 +34,7 @@ class RlSettings(MethodSettings):
 @register("method")
 class Rl(Reinforcing):
     Settings = RlSettings
+    title = "RL"
     reads_endings = False
 
     def keys(self, env: Env | None, sources: Sources) -> list[str]:

@@ -37,6 +37,7 @@ class Trex(Ranking):
     """The reward is the mean of an ensemble."""
 
     Settings: Any = RankingSettings
+    title = "T-REX"
 
     def idle_keys(self, env: Env | None, sources: Sources) -> list[str]:
         return [f"pretrain.{key}" for key in (*SELF_SUPERVISED, "windows")]

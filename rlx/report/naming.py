@@ -10,20 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from rlx.core.errors import InputError
+from rlx.methods.base.method import title_of
 from rlx.store.folders import StageFolder
 
 CLONING, CONSTANT, DEMONSTRATOR = "Cloning", "Constant reward", "Demonstrator"
-TITLES = {
-    "gail": "GAIL",
-    "airl": "AIRL",
-    "bc": CLONING,
-    "brex": "Bayesian REX",
-    "birl": "Bayesian IRL",
-    "trex": "T-REX",
-    "drex": "D-REX",
-    "prefs": "Preferences",
-    "rl": "RL",
-}
 EMPTY: tuple[Any, ...] = (None, "", [], {})
 INPUTS = ("demos", "features", "preferences", "init", "reward", "posterior")
 """Each task has its own, so they name a method only where nothing else does."""
@@ -39,7 +29,13 @@ class Described:
 
 
 def control(settings: dict[str, Any]) -> str | None:
-    return CLONING if settings["algo.name"] == "bc" else CONSTANT if settings.get("reward") == "constant" else None
+    return (
+        CLONING
+        if title_of(settings["algo.name"]) == CLONING
+        else CONSTANT
+        if settings.get("reward") == "constant"
+        else None
+    )
 
 
 def env(settings: dict[str, Any]) -> str:
@@ -100,13 +96,13 @@ def _algorithm(described: Described) -> str:
     settings, reward = described.settings, described.settings.get("reward")
     if control(settings) == CONSTANT:
         return CONSTANT
-    title = TITLES.get(settings["algo"], settings["algo"])
+    title = title_of(settings["algo"])
     if not reward:
         return f"{title} on the true reward" if settings["algo.name"] == "rl" else title
     with suppress(InputError, OSError):
         for folder in (Path(reward), Path(reward, f"seed_{settings.get('seed')}")):
             if manifest := StageFolder(folder).manifest():
-                return f"{title} on {TITLES.get(manifest['settings']['algo'], manifest['settings']['algo'])}"
+                return f"{title} on {title_of(manifest['settings']['algo'])}"
     return f"{title} on a learned reward"
 
 

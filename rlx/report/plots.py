@@ -17,7 +17,7 @@ from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, PercentF
 from rlx.report import intervals
 from rlx.report.comparison import Run, Setting
 from rlx.report.markup import MARK, spell_out
-from rlx.report.naming import DEMONSTRATOR, distinct, shorten
+from rlx.report.naming import CLONING, DEMONSTRATOR, distinct, shorten
 
 type Row = dict[str, Any]
 
@@ -140,7 +140,7 @@ def learning_curves(
     for name, level in levels.items():
         dots = {"color": "black", "linestyle": (0, (1, 1.5 * (1 + sum(DEMONSTRATOR in each for each in entries))))}
         entries[name] = axes.axhline(level, **looks.get(name, dots))
-    steps = "updates" if all(each.runs[0].settings["algo.name"] == "bc" for each in settings) else "environment steps"
+    steps = "updates" if all(each.control == CLONING for each in settings) else "environment steps"
     measure = "true return" if metric == "eval_return" else "imitation gap"
     axes.set(xlabel=steps if along == "step" else along, ylabel=measure)
     _title(figure, settings[0].task)

@@ -3,13 +3,11 @@
 import logging
 from collections.abc import Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from rlx.config.job import Job
-from rlx.core.episodes import Episodes, StackedFrames, offsets_of
 from rlx.core.errors import InputError
 from rlx.data.record import Footage
 from rlx.envs.graphics import choose_graphics
@@ -100,20 +98,8 @@ def _footage(job: Job, saved: Run, policies: list[Candidate]) -> Sequence[Footag
         raise InputError(f"{file} has changed since {saved.path} was made from it. Give the original with demos=.")
     # A model's own demonstrations are made again from the seed that the run was trained with.
     episodes = sources.load(file, saved.task, skill, saved.settings["seed"], job.compute.threads).episodes
-    footage = [Footage(_episode(episodes, number)) for number in range(len(episodes))]
+    footage = [Footage(episodes.view(number)) for number in range(len(episodes))]
     filmed = [policy.footage() if policy.footage else None for policy in policies]
     for each in (footage[0], *filter(None, filmed[:1])):  # so that a missing renderer is reported before any question
         next(frames(saved.task, each, Look.of(saved.task, [each])))
     return [*footage, *filmed]
-
-
-def _episode(episodes: Episodes, number: int) -> Episodes:
-    """Unlike `select`, it copies nothing: a game's frames are large."""
-    rows, obs = slice(*episodes.offsets[number : number + 2]), episodes.observations
-    return Episodes(
-        replace(obs, newest=obs.newest[rows]) if isinstance(obs, StackedFrames) else obs[rows],
-        None if episodes.actions is None else episodes.actions[rows],
-        offsets_of([rows.stop - rows.start]),
-        episodes.terminated[[number]],
-        None,
-    )

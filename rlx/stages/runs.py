@@ -45,7 +45,7 @@ def check(job: Job) -> None:
     used = [*method.keys(*given), *["endings"] * (job.command != "train")]
     refuse_idle(job, used, [*method.idle_keys(*given), *job.mcmc.idle_keys()], f"algo={method.settings.name}")
     if isinstance(job.env, RecordedEnv) and method.acts:
-        raise InputError(f"algo={method.settings.name} needs a simulator to act in. Give env=, or use algo=bc or brex.")
+        raise InputError(f"algo={method.settings.name} needs a simulator to act in. Give env=.")
     method.check_config(*given)
 
 

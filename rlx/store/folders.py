@@ -38,7 +38,7 @@ class StageFolder:
             required = {key: manifest[key] for key in ("stage", "settings", "inputs")}
         if "ranking" not in required["settings"] and (ranked := (self.result() or {}).get("ranking")):
             required["settings"]["ranking"] = "order" if "their order" in ranked else "return"  # 0.1.0 had no key
-        if required["settings"].pop("algo.final_smoothing", None):  # only 0.1.0's GAIL and AIRL, which never cloned
+        if required["settings"].pop("algo.final_smoothing", None):  # 0.1.0's adversarial runs, which never cloned
             required["settings"] |= {"algo.clone_steps": 0, "algo.clone_updates": 0}
         optional = {key: manifest.get(key, empty) for key, empty in (("plugins", []), ("derived", {}), ("started", ""))}
         made_by = manifest["format_version"], manifest.get("versions", {}).get("rlx")

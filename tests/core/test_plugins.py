@@ -1,6 +1,5 @@
 """Plug-ins from outside the package, written as the manual shows them."""
 
-import json
 import re
 import sys
 from pathlib import Path
@@ -56,9 +55,9 @@ def test_an_installed_method_trains_resumes_sweeps_and_is_evaluated(forget):
     result("train", *keys, "steps=1024")
     trained = result("train", *keys, "steps=20000")
     assert trained["run"] == "outputs/cartpole/lsgail/default/seed_0" and trained["normalized_score"] > 0.5
-    assert (
-        json.loads(Path(trained["run"], "manifest.json").read_text())["settings"]["rl.gamma"] == 0.99
-    )  # GAIL's tuning
+    Path("my/tuned").mkdir(parents=True)
+    Path("my/tuned/gail_cartpole.yaml").write_text("# @package _global_\nrl: {gamma: 0.5}")
+    assert "gamma: 0.5" in run("train", *keys, "--config-dir", "my", "--cfg", "job").out
     assert result("evaluate", f"run={trained['run']}", "episodes=2")["policies"][0]["name"] == "lsgail"
     assert "algo.margin=-1.0 is out of range" in refusal("train", *keys, "algo.margin=-1")
     assert "algo.margin=1.0  the target of a demonstrated step" in run("train", *keys, "--help").out

@@ -32,6 +32,8 @@ class MethodSettings(Settings):
 
 class Method:
     Settings: Any = MethodSettings
+    title = ""
+    """In reports."""
     skill: Skill = "skilled"
     reads_endings = True
     """If not, the user is not asked how episodes ended."""
@@ -106,10 +108,19 @@ class Method:
         raise InputError(f"algo={self.settings.name} has no posterior over rankings to add to. Use algo=brex.")
 
 
+def _is_own(name: str) -> bool:
+    return name.isidentifier() and (Path(__file__).parents[1] / f"{name}.py").is_file()
+
+
 def method_class(name: str) -> Any:
-    if name.isidentifier() and (Path(__file__).parents[1] / f"{name}.py").is_file():
+    if _is_own(name):
         import_module(f"rlx.methods.{name}")
     return plugins.lookup("method", name)
+
+
+def title_of(name: str) -> str:
+    """A plug-in goes by its name, so that a report needs none loaded."""
+    return method_class(name).title if _is_own(name) else name
 
 
 def make_method(values: dict[str, Any]) -> Method:

@@ -24,17 +24,13 @@ class Clip:
 
     @property
     def steps(self) -> Episodes:
-        """As an episode of its own."""
-        return self._since(self.start)
+        """A copy, as an episode of its own."""
+        steps = self.episodes.transitions(self.episodes.offsets[self.number] + np.arange(self.start, self.end))
+        return Episodes(steps.obs, steps.actions, offsets_of([len(steps)]), steps.terminated[-1:], steps.next_obs[-1:])
 
     @property
     def footage(self) -> Footage:
-        return Footage(self.steps) if self.seed is None else Footage(self._since(0), self.seed, self.start)
-
-    def _since(self, start: int) -> Episodes:
-        steps = self.episodes.transitions(self.episodes.offsets[self.number] + np.arange(start, self.end))
-        offsets = offsets_of([len(steps)])
-        return Episodes(steps.obs, steps.actions, offsets, steps.terminated[-1:], steps.next_obs[-1:])
+        return Footage(self.episodes.view(self.number, self.end), self.seed, self.start)
 
     def true_return(self, recorded: Demonstrations) -> float:
         assert recorded.rewards is not None

@@ -1,6 +1,7 @@
 """The questions that wait for a teacher, and the answers, each of which is saved at once with its clips."""
 
 import threading
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -38,7 +39,7 @@ class ClipDesk:
         self.folder, self.wanted, self.lock = folder, wanted, threading.Lock()
         self.answers = [_read(path) for path in sorted(folder.glob("*.safetensors"))]
         self.waiting: list[Pair] = []
-        self.asked: dict[str, Pair] = {}
+        self.asked: deque[Pair] = deque(maxlen=DRAWN)
         self.round, self.finished = 0, (folder / FINISHED).exists()
         self.policy: Footage | None = None
 
@@ -50,7 +51,7 @@ class ClipDesk:
         """These replace those that wait, but for the first few, which are being looked at or drawn."""
         with self.lock:
             known = {each.id for each in self.answers} | {each.question.id for each in self.waiting[:DRAWN]}
-            self.waiting[DRAWN:] = [each for each in pairs if each.question.id not in known]
+            self.waiting[DRAWN:] = {each.question.id: each for each in pairs if each.question.id not in known}.values()
 
     def questions(self) -> list[Question]:
         return [each.question for each in self.waiting[: max(self.left_to_ask, 0)]]
@@ -65,7 +66,7 @@ class ClipDesk:
                 self._path(len(self.answers)), vars(answer) | {"left": vars(pair.left), "right": vars(pair.right)}
             )
             self.answers = [*self.answers, answer]
-            self.asked[id] = self.waiting.pop(0)
+            self.asked.append(self.waiting.pop(0))
             return True
 
     def undo(self) -> bool:
@@ -76,7 +77,7 @@ class ClipDesk:
             self._path(len(self.answers) - 1).unlink()
             self.answers = self.answers[:-1]
             again = Pair(Question(last.id, Footage(last.left), Footage(last.right)), last.left, last.right)
-            self.waiting.insert(0, self.asked.get(last.id, again))
+            self.waiting.insert(0, self.asked.pop() if self.asked else again)
             return True
 
     def finish(self) -> None:
