@@ -12,7 +12,6 @@ rl:
   entropy: 0.0
   log_std: -1.0
 algo:
-  updates: 5
   lr: 1.0e-2
   gradient_penalty: 2.0
   final_share: 0.12

@@ -39,16 +39,21 @@ def lineage(algo: str | None) -> list[str]:
 
 
 def tuning(overrides: Sequence[str], config_dir: Path | None) -> list[str]:
-    """The override that loads a job's tuned settings.
+    """The overrides that load a job's tuned settings.
 
-    rlx's `<algo>_<env>` is for PPO alone, and its `any/<algo>_<env>` for every optimiser, as the user's are.
+    rlx's own files are for PPO, so another optimiser gets only their `algo` keys. The user's are for every optimiser.
     """
     algo, env, optimizer = (value_of(overrides, group) for group in ("algo", "env", "rl"))
-    pairs = [f"{each}_{env}" for each in (*lineage(algo), *["rl"] * (algo == "prefs"))]
-    general = [f"any/{name}" for name in pairs if name in names_in(CONF, "tuned/any")][:1]
-    usable = names_in(config_dir, "tuned") | (names_in(CONF, "tuned") if optimizer in (None, "ppo") else set())
-    chosen = general + [name for name in pairs if name in usable][:1]
-    return [f"tuned=[{','.join(chosen)}]"] if chosen and "tuned" not in map(key_of, overrides) else []
+    typed, every = {*map(key_of, overrides)}, options_of("tuned", config_dir)
+    name = next(
+        (name for each in (*lineage(algo), *["rl"] * (algo == "prefs")) if (name := f"{each}_{env}") in every), None
+    )
+    if name is None or "tuned" in typed:
+        return []
+    if optimizer in (None, "ppo") or name in names_in(config_dir, "tuned"):
+        return [f"tuned={name}"]
+    own = yaml.safe_load((CONF / f"tuned/{name}.yaml").read_text()).get("algo", {})
+    return [f"algo.{key}={value}" for key, value in own.items() if f"algo.{key}" not in typed]
 
 
 def write_added_files(folder: Path, config_dir: Path | None) -> None:

@@ -1,3 +1,7 @@
 # @package _global_
 defaults:
   - rl_pointmaze_left
+  - _self_
+
+algo:
+  novelty: 10.0
