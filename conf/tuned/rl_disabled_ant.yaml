@@ -6,4 +6,5 @@ rl:
   gamma: 0.97
   gae_lambda: 0.9
   entropy: 0.0
+  hidden: [64, 64]
   log_std: -0.5
