@@ -116,3 +116,12 @@ def test_recordings_are_judged_with_no_simulator(algo):
     assert good[key] > bad[key]
     assert len(result("evaluate", f"run={run}")["policies"]) == 10
     assert "Give env=" in refusal("evaluate", f"run={run}", "policies=[random]")
+
+
+def test_rules_give_a_body_that_can_fall_a_longer_view_and_budget():
+    def derived(env):
+        run = result("train", "algo=gail", f"env={env}", "steps=0", "demo_episodes=1")["run"]
+        return json.loads(Path(run, "manifest.json").read_text())["derived"]
+
+    walker, cheetah = derived("walker2d"), derived("halfcheetah")
+    assert walker["gamma"] > cheetah["gamma"] and walker["decay_steps"] == 2 * cheetah["decay_steps"]

@@ -95,7 +95,9 @@ class Adversarial(PolicyMethod):
         self.clone_steps = 0 if episodes.actions is None or setup.start else asked
         terminates = bool(episodes.terminated.any() or random.terminated.any())
         setup.derive(
-            optimizer_rules(setup.rl, setup.task, Imitation(episodes.lengths.mean(), terminates, self.clone_steps > 0))
+            optimizer_rules(
+                setup.rl, setup.task, Imitation(episodes.steps / len(episodes), terminates, self.clone_steps > 0)
+            )
         )
 
     def most_steps(self, setup: Setup) -> int:
