@@ -16,6 +16,7 @@ from rlx.nets.endings import Endings
 from rlx.nets.parts import plugin_trunk, sparsity_loss
 
 SMALL_CNN = ((16, 8, 4), (32, 4, 2))
+ROOM = 0.3
 MOST_AVERAGED, MOST_AVERAGED_ON_PIXELS = 64, 6
 
 
@@ -99,6 +100,10 @@ class Discriminator(nn.Module):
 
     def fit(self, episodes: Episodes, rows: np.ndarray, random: Episodes | None) -> None:
         self.inputs.fit(episodes, rows, random)
+        if self.inputs.is_vector and random and not self.action_size:
+            # A reward of the state may serve other dynamics, where the best way is not the demonstrated one.
+            spread = self.inputs.scale.reciprocal().numpy() + ROOM * random.observations[:].std(axis=0)
+            self.inputs.standardize(self.inputs.mean.numpy(), spread)
         if self.action_inputs.is_vector and episodes.actions is not None:
             self.action_inputs.standardize(*networks.used_range(self.action_space, episodes.actions[rows]))
         if len(last := episodes.offsets[1:][episodes.terminated] - 1):

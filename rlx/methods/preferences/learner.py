@@ -65,6 +65,8 @@ class PreferenceLearner(ReinforcementLearner):
         if due > self.round or (desk.left_to_ask <= 0 and _told(answers) != _told(self.used)):
             self.round, self.waiting = due, False
             self._refit(answers)
+        # A policy that settles while the reward is still rough keeps the wrong habits.
+        self.optimizer.explore_more(self.settings.entropy * (self.round < ROUNDS - 1))
         return super().advance() | {"labels": self.labels}
 
     @property
