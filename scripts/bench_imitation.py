@@ -98,12 +98,31 @@ def rewards() -> list[bool]:
 
 
 def gaps() -> list[bool]:
-    """Over every checkpoint of the runs that the other parts have made from all the demonstrations."""
-    points = []
-    for name, algo, seed in product(arguments.tasks, [*arguments.algos, "bc"], arguments.seeds):
-        rows = read_jsonl(Path(train(name, algo, seed, False)["run"], "metrics.jsonl"))
-        points += [(row["imitation_gap"], score(name, seed, row["eval_return"])) for row in rows]
-    return [report_target("rank correlation of the gap with the score, negated", -spearmanr(points).statistic, 0.8)]
+    """Over every checkpoint of the default runs, which are nearly all skilled, and then with a run from random too."""
+
+    def correlations(case: tuple[str, int]) -> list[float]:
+        name, seed = case
+        keys = [
+            *env_of(name),
+            f"seed={seed}",
+            f"demos={demonstrations(name, seed)}",
+            "algo.clone_steps=0",
+            "steps=80000",
+        ]
+        runs = [train(name, algo, seed, False) for algo in (*arguments.algos, "bc")]
+        runs.append(run_rlx("train", "algo=gail", *keys, f"run={FOLDER / f'{name}-random-{seed}'}"))
+        curves = [read_jsonl(Path(each["run"], "metrics.jsonl")) for each in runs]
+        points = (
+            [(row["imitation_gap"], row["eval_return"]) for rows in some for row in rows]
+            for some in (curves[:-1], curves)
+        )
+        return [-spearmanr(each).statistic for each in points]
+
+    cases = list(product(arguments.tasks, arguments.seeds))
+    found = np.array(side_by_side(correlations, cases))
+    rows = [[*case, *(f"{x:.2f}" for x in row)] for case, row in zip(cases, found, strict=True)]
+    print_table(["task", "seed", "default runs", "with a run from random"], rows)
+    return [report_target("mean rank correlation of the gap with the return, negated", found[:, 1].mean(), 0.8)]
 
 
 if __name__ == "__main__":

@@ -222,3 +222,18 @@ def test_rank_shows_names_and_bounds_only_at_the_end():
             process.kill()
     assert len(Path("p.csv").read_text().splitlines()) == 3
     assert "2 preferences" in result("mcmc", *GRID, "preferences=p.csv", "mcmc.ess=300", "mcmc.rhat=1.1")["evidence"]
+
+
+def test_a_person_teaches_on_the_page_while_the_policy_trains():
+    words = ("algo=prefs", "env=cartpole", "algo.labels=3", "algo.clip=5", "steps=1", "json=true", "threads=1")
+    with chromium() as browser:
+        process = start("train", *words)
+        try:
+            address = next(found[0] for line in process.stderr if (found := re.search(r"http://127\.0\.0\.1\S+", line)))
+            tab = Tab(browser, address)
+            for answered, key in ((0, Keys.ARROW_LEFT), (1, "u"), (0, Keys.ARROW_RIGHT), (1, "e"), (2, Keys.ARROW_LEFT)):
+                tab.ready(f"{answered} of 3")
+                tab.press(key)
+            assert json.loads(process.communicate(timeout=90)[0])["labels"] == 3
+        finally:
+            process.kill()
