@@ -31,7 +31,7 @@ class PrefsSettings(MethodSettings):
     teacher: str
     mistakes: float = within(0, 0.5)
     questions: str = one_of("chosen", "random")
-    clip: int = within(1, 1000)
+    clip: int | None = within(1, 1000)
     mean_weight: float = within(0, 1)
     entropy: float = within(0)
     novelty: float = within(0)

@@ -10,8 +10,10 @@ import numpy as np
 
 from rlx.core.episodes import Demonstrations, Episodes, offsets_of
 from rlx.data.record import Footage
+from rlx.envs.spaces import is_image
+from rlx.envs.task import Task
 
-ENDING_SHARE = 0.25
+ENDING_SHARE, SHORT, LONG = 0.25, 25, 200
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,12 @@ class Clip:
     def true_return(self, recorded: Demonstrations) -> float:
         assert recorded.rewards is not None
         return float(recorded.rewards[self.episodes.offsets[self.number] :][self.start : self.end].sum())
+
+
+def clip_length(task: Task, random: Episodes | None) -> int:
+    """An ending outweighs any short clip, so only long ones can say how many steps it is worth."""
+    long = random is not None and random.terminated.any() and not is_image(task.observation_space)
+    return min(LONG if long else SHORT, task.horizon)
 
 
 def cut_clips(episodes: Episodes, count: int, length: int, rng: np.random.Generator, seed: int | None) -> list[Clip]:

@@ -18,7 +18,7 @@ from rlx.inference.posterior import Posterior
 from rlx.inference.risk import Risk
 from rlx.methods.base.setup import Setup
 from rlx.methods.preferences.belief import Comparisons
-from rlx.methods.preferences.clips import Clip, cut_clips
+from rlx.methods.preferences.clips import Clip, clip_length, cut_clips
 from rlx.methods.preferences.desk import Answer, ClipDesk, Pair
 from rlx.methods.preferences.teachers import Teacher
 from rlx.rl.caution import CautiousReward
@@ -38,17 +38,18 @@ class PreferenceLearner(ReinforcementLearner):
         shown = setup.demonstrations.episodes if setup.sources.demos else None
         super().__init__(optimizer, setup.seed, not (setup.start or shown), _indifferent, settings.novelty)
         self.task, self.settings, self.delta, self.teacher = setup.task, settings, setup.delta, teacher
+        self.clip = settings.clip or clip_length(setup.task, setup.random_episodes)
         self.desk = ClipDesk(setup.folder / ANSWERS, settings.labels)
         self.given = self._over_random(shown, setup.random_episodes) if shown and setup.random_episodes else []
         self.span = ASKING_SHARE * min(setup.steps or math.inf, optimizer.settings.decay_steps)
-        self.round, self.used, self.episode_length = -1, list[Answer](), float(settings.clip)
+        self.round, self.used, self.episode_length = -1, list[Answer](), float(self.clip)
         self.belief: tuple[Comparisons, Posterior] | None = None
         self.waiting, self.fitted_length = False, self.episode_length
 
     def _over_random(self, shown: Episodes, random: Episodes) -> list[Answer]:
         """Demonstrations count as a few answers: that their clips are better than random ones."""
         rng = stream(self.seed, "given")
-        sides = (cut_clips(each, GIVEN_PAIRS, self.settings.clip, rng, None) for each in (shown, random))
+        sides = (cut_clips(each, GIVEN_PAIRS, self.clip, rng, None) for each in (shown, random))
         return [Answer("", left.steps, right.steps, "left", -1) for left, right in zip(*sides, strict=False)]
 
     def advance(self) -> Metrics:
@@ -103,7 +104,7 @@ class PreferenceLearner(ReinforcementLearner):
         recorded = record_briefly(self.actor, self.task, seed)
         episodes, replayable = recorded.episodes, self.task.make_screen and not self.task.paint
         self.episode_length, self.desk.policy = float(episodes.lengths.mean()), Footage(episodes.first(1), seed)
-        clips = cut_clips(episodes, max(CANDIDATES, 4 * count), self.settings.clip, rng, seed if replayable else None)
+        clips = cut_clips(episodes, max(CANDIDATES, 4 * count), self.clip, rng, seed if replayable else None)
         if self.belief and self.settings.questions == "chosen":
             comparisons, posterior = self.belief
             pairs = comparisons.choose_pairs(posterior, Episodes.join([each.steps for each in clips]), count, rng)
@@ -116,7 +117,7 @@ class PreferenceLearner(ReinforcementLearner):
         answers = [each for each in (*self.given, *answers) if each.choice != "skip"]
         if not answers:
             raise InputError("no question was answered, so there is no reward to learn. Start again in another run=.")
-        return Comparisons.of(answers, self.task, max(self.episode_length / self.settings.clip, 1), self.seed)
+        return Comparisons.of(answers, self.task, max(self.episode_length / self.clip, 1), self.seed)
 
     def _refit(self, answers: list[Answer]) -> None:
         self.used, self.fitted_length = answers, self.episode_length
