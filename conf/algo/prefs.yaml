@@ -8,6 +8,5 @@ algo:
   questions: chosen # for what they would tell; or random
   clip: null # steps: 25, or 200 on vectors where random actions can end an episode
   mean_weight: 0.8 # of the posterior mean; the rest is on the worst delta of the draws
-  entropy: 0.01 # added to PPO's rl.entropy until the last round of questions
   novelty: 0.0 # an early bonus for rarely seen states, in SDs of the reward
   clone_steps: 2000 # with demos=, first clone them for this many updates

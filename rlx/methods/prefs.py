@@ -33,7 +33,6 @@ class PrefsSettings(MethodSettings):
     questions: str = one_of("chosen", "random")
     clip: int | None = within(1, 1000)
     mean_weight: float = within(0, 1)
-    entropy: float = within(0)
     novelty: float = within(0)
     clone_steps: int = within(0)
 

@@ -108,9 +108,6 @@ class PolicyOptimizer:
         """The steps that the policy learns from, once this rollout is collected."""
         return rollout.transitions
 
-    def explore_more(self, entropy: float) -> None:
-        """Add to the weight of the policy's entropy, unless the optimiser tunes that itself."""
-
     def keep_bonus(self, bonus: np.ndarray) -> None:
         """Where it `replays`: what the newest steps earn on top of a reward that is computed afresh."""
 

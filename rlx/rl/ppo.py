@@ -114,10 +114,6 @@ class PpoOptimizer(PolicyOptimizer):
         sb3.set_logger(Logger(None, []))
         return sb3
 
-    def explore_more(self, entropy: float) -> None:
-        self.sb3.ent_coef = self.settings.entropy + entropy
-        self.policy.rewards_entropy = self.sb3.ent_coef > 0
-
     def update(self, rollout: Rollout, rewards: np.ndarray | Reward, absorbing: Reward | None = None) -> Metrics:
         rewards = self.relabel_all(rollout.transitions, rewards) if callable(rewards) else rewards
         gamma, terminated = self.settings.gamma, rollout.transitions.terminated

@@ -27,6 +27,8 @@ from rlx.rl.reinforcement import ReinforcementLearner
 
 ROUNDS, ASKING_SHARE = 12, 0.65
 """The rounds fall in that share of training, closer together at first, when the policy changes fastest."""
+FRESH_START, FEWEST_STEPS_TO_RESTART = 6, 250_000
+"""At that round the policy starts afresh, or it would keep the gait that the first, rough rewards gave it."""
 CANDIDATES, GIVEN_PAIRS, IN_HAND = 160, 12, 8
 ANSWERS = "answers"
 log = logging.getLogger(__name__)
@@ -43,6 +45,9 @@ class PreferenceLearner(ReinforcementLearner):
         self.given = self._over_random(shown, setup.random_episodes) if shown and setup.random_episodes else []
         self.span = ASKING_SHARE * min(setup.steps or math.inf, optimizer.settings.decay_steps)
         self.round, self.used, self.episode_length = -1, list[Answer](), float(self.clip)
+        restarts = self.adapt_inputs and not optimizer.replays and self.span >= FEWEST_STEPS_TO_RESTART
+        weights = {name: each.clone() for name, each in optimizer.policy.state_dict().items()}
+        self.untrained = weights if restarts else None
         self.belief: tuple[Comparisons, Posterior] | None = None
         self.waiting, self.fitted_length = False, self.episode_length
 
@@ -64,10 +69,10 @@ class PreferenceLearner(ReinforcementLearner):
         # A program's later answers, left by a run that was killed, wait their turn, so that it resumes exactly.
         answers = [each for each in desk.answers if each.round <= due or not self.teacher]
         if due > self.round or (desk.left_to_ask <= 0 and _told(answers) != _told(self.used)):
+            if self.untrained and self.round < FRESH_START <= due:
+                self.optimizer.policy.load_state_dict(self.untrained)
             self.round, self.waiting = due, False
             self._refit(answers)
-        # A policy that settles while the reward is still rough keeps the wrong habits.
-        self.optimizer.explore_more(self.settings.entropy * (self.round < ROUNDS - 1))
         return super().advance() | {"labels": self.labels}
 
     @property
