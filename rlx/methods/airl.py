@@ -16,6 +16,7 @@ from rlx.methods.adversarial.method import DISCRIMINATOR, Adversarial, Adversari
 from rlx.methods.base.rewards import SavedReward
 from rlx.methods.base.run import Run
 from rlx.methods.base.setup import Setup
+from rlx.rl.policies import load_actor
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -73,9 +74,8 @@ class Airl(Adversarial):
         """Keep copies of g, from steps that grow as the squares do."""
         past, absorbed = self.discriminator.past, self.discriminator.absorbed
         if step >= FIRST_KEPT * (1 + len(past)) ** 2:
-            best, offset = absorbing.logits()
-            past.keep(self.g, offset)
-            absorbed += absorbing.matters * absorbed.new_tensor([absorbing.worst, best, 1])
+            past.keep(self.g, absorbing.logits()[1])
+            absorbed += absorbing.matters * absorbed.new_tensor([absorbing.worst, 1])
 
     def restore(self, state: State) -> None:
         self.discriminator.past.resize(self.g, state)
@@ -85,10 +85,13 @@ class Airl(Adversarial):
         """The part that is meant to outlive the training dynamics: the mean of g over training.
 
         The last g only tells a skilled policy from the demonstrator, and is flat or wrong where a new policy starts.
+        The paper's g also holds log pi, which a low temperature leaves out. So one that reads actions gets that back.
         """
-        return self.discriminator.mean_reward(self.g, steps)
+        advantage = self.policy.advantage(steps.obs, steps.actions) if self.discriminator.guided else 0
+        return self.discriminator.mean_reward(self.g, steps, advantage)
 
     def save(self, setup: Setup, learner: Any) -> dict[str, Any]:
+        self.policy = learner.actor
         demonstrated = reward_sums(self.learned_reward, setup.demonstrations.episodes).mean()
         return super().save(setup, learner) | {"demo_learned_return": demonstrated}
 
@@ -96,7 +99,9 @@ class Airl(Adversarial):
         """A g that reads the action is entangled with the dynamics, and only a state-only one carries over."""
         self.build(run.task, run.settings["rl.gamma"] or run.derived["gamma"])
         self.restore(run.state(DISCRIMINATOR))
-        self.discriminator.to(run.compute.start(run.task))
+        self.discriminator.to(device := run.compute.start(run.task))
+        if self.discriminator.guided:
+            self.policy = load_actor(run.policy_file(), run.task).to(device)
         state_only = self.settings.state_only
         file, endings = run.file(DISCRIMINATOR), self.discriminator.endings.known
         return SavedReward(run, file, self.learned_reward, not state_only, endings, transfers=state_only)

@@ -17,8 +17,10 @@ from rlx.methods.base.method import MethodSettings
 from rlx.methods.base.policy import Reinforcing, check_optimizer, new_actor, new_optimizer
 from rlx.methods.base.rewards import SavedReward
 from rlx.methods.base.setup import Setup
+from rlx.rl.policies import load_actor
 from rlx.rl.rules import optimizer_rules
 from rlx.store.folders import StageFolder
+from rlx.store.runs import POLICY
 
 if TYPE_CHECKING:
     from rlx.nets.actor import Actor
@@ -109,6 +111,10 @@ class Rl(Reinforcing):
         reward = self._reward(setup, saved) if saved else _one_a_step if setup.sources.reward else None
         examples = saved.run.examples() if saved and settings.clone_steps and not setup.start else None
         actor = new_actor(setup, setup.rl, examples)
+        unbounded = not (actor.choices or setup.task.action_space.is_bounded())  # type: ignore[attr-defined]
+        if unbounded and saved and not setup.start and (file := saved.run.path / POLICY).exists():
+            known = load_actor(file, setup.task).to(actor.centre.device)  # only it knows how large an action is
+            actor.centre, actor.radius = known.centre, known.radius
         optimizer = new_optimizer(setup, actor, by_life=True)
         if examples and not StageFolder(setup.folder).checkpoint.exists():
             WarmStart(actor, examples, examples.rows(), setup.seed).clone(settings.clone_steps)

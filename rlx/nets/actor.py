@@ -224,6 +224,19 @@ class Actor(nn.Module):
                 actions = actions.clamp(-0.999, 0.999).atanh()
         return self.log_prob_and_entropy(self.features(obs), actions)[0]
 
+    @torch.inference_mode()
+    def advantage(self, obs: np.ndarray, actions: np.ndarray) -> Tensor:
+        """log pi(a | s) less its highest value, with heavy tails and a set noise, so that it is of the order of 1."""
+        device = networks.device_of(self)
+        taken = networks.to_tensor(actions, device)
+        if not self.choices:
+            chosen = networks.to_tensor(self.act(obs, np.random.default_rng(0), False), device)
+            return -(2 * (taken - chosen) / self.radius).square().mean(dim=1).log1p()
+        parts = self.head(self.features(networks.to_tensor(obs, device))).split(self.choices, dim=1)
+        odds = [(part - part.amax(1, keepdim=True)).exp() for part in parts]
+        picked = [each.gather(1, row[:, None]) for each, row in zip(odds, taken.reshape(len(taken), -1).T, strict=True)]
+        return (0.15 + 0.85 * torch.cat(picked, dim=1)).log().mean(dim=1)
+
     def raw_actions(self, obs: np.ndarray, rng: np.random.Generator, sample: bool) -> np.ndarray:
         # This runs once per simulator step, where walking the modules, or their hooks, would cost as much as the sums.
         last: Any

@@ -1,5 +1,6 @@
 """The networks of the adversarial methods."""
 
+import math
 from collections.abc import Sequence
 from copy import deepcopy
 from typing import NamedTuple
@@ -82,7 +83,9 @@ class Discriminator(nn.Module):
     """The networks that an adversarial method trains, and the encoding of their inputs."""
 
     absorbed: Tensor
-    """Sums, over the copies in `past` since an episode first terminated: of the worst logit, a good ending's, and 1."""
+    """Sums, over the copies in `past` since an episode first terminated: of the worst logit, and of 1."""
+    guided: Tensor
+    """Whether the saved reward includes the policy's advantage."""
 
     def __init__(self, task: Task, state_only: bool, hidden: Sequence[int], network: str | None) -> None:
         super().__init__()
@@ -92,7 +95,8 @@ class Discriminator(nn.Module):
         self.hidden, self.network, self.reads_next_obs = hidden, network, True
         self.action_space, self.foresight = task.action_space, task.foresight
         self.endings, self.past = Endings(self.inputs.shape), History()
-        self.register_buffer("absorbed", torch.zeros(3))
+        self.register_buffer("absorbed", torch.zeros(2))
+        self.register_buffer("guided", torch.tensor(not state_only))
 
     @property
     def device(self) -> torch.device:
@@ -131,26 +135,27 @@ class Discriminator(nn.Module):
         return Batch(*self.encode_step(steps.obs, steps.actions), next_obs, self._tensor(steps.terminated))
 
     @torch.inference_mode()
-    def mean_reward(self, network: ScalarNet, steps: Transitions) -> np.ndarray:
+    def mean_reward(self, network: ScalarNet, steps: Transitions, advantage: Tensor | float = 0) -> np.ndarray:
         """The mean of the network's past copies, shifted so that nothing is earned after a termination."""
         most = MOST_AVERAGED_ON_PIXELS if self.inputs.pixels else MOST_AVERAGED
         members = list(self.past)[:: -(-len(self.past) // most) or 1] or [network]
         inputs = self.encode_step(steps.obs, steps.actions)
-        rewards = torch.stack([member.forward(*inputs) for member in members]).mean(dim=0)
-        if not self.absorbed[2]:
+        rewards = torch.stack([member.forward(*inputs) for member in members]).mean(dim=0) + advantage
+        if not self.absorbed[1]:
             return rewards.numpy(force=True)
-        worst, best, _ = (self.absorbed / self.absorbed[2]).tolist()
+        worst = (self.absorbed[0] / self.absorbed[1]).item() - isinstance(advantage, Tensor)
         if not self.endings.known:
             return (rewards - worst).relu().numpy(force=True)
-        # No step is worth more than a good ending, or a new policy would linger there.
-        rewards = rewards.clamp(worst, best) - best
+        # As log D, every step costs something, or a new policy would linger wherever it looks demonstrated.
+        rewards, cost = nn.functional.logsigmoid(rewards), self.foresight * math.log1p(math.exp(-worst))
         if (ended := steps.terminated).any():
-            rewards[ended] += self.foresight * (worst - best) * self.failure(steps.next_obs[ended])
+            rewards[ended] -= cost * self.failure(steps.next_obs[ended])
         return rewards.numpy(force=True)
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return networks.to_tensor(array, self.device)
 
     def restore(self, state: State) -> None:
-        newer = self.endings.state_dict(prefix="endings.") | {"absorbed": self.absorbed}  # than format 1
+        """Format 1 lacks some parts."""
+        newer = self.endings.state_dict(prefix="endings.") | {"absorbed": self.absorbed, "guided": False}
         networks.load_weights(self, newer | state)

@@ -231,7 +231,13 @@ def test_a_person_teaches_on_the_page_while_the_policy_trains():
         try:
             address = next(found[0] for line in process.stderr if (found := re.search(r"http://127\.0\.0\.1\S+", line)))
             tab = Tab(browser, address)
-            for answered, key in ((0, Keys.ARROW_LEFT), (1, "u"), (0, Keys.ARROW_RIGHT), (1, "e"), (2, Keys.ARROW_LEFT)):
+            for answered, key in (
+                (0, Keys.ARROW_LEFT),
+                (1, "u"),
+                (0, Keys.ARROW_RIGHT),
+                (1, "e"),
+                (2, Keys.ARROW_LEFT),
+            ):
                 tab.ready(f"{answered} of 3")
                 tab.press(key)
             assert json.loads(process.communicate(timeout=90)[0])["labels"] == 3
