@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 
+UNASKED = "unasked"
+"""In place of `endings=`, where they matter too little to ask: what nothing settles is truncated."""
+
 
 @dataclass(frozen=True)
 class StackedFrames:

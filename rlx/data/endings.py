@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from rlx.core.episodes import Episodes, Transitions
+from rlx.core.episodes import UNASKED, Episodes, Transitions
 from rlx.envs.endings import Verdict, ask_task
 from rlx.envs.task import Task
 
@@ -53,6 +53,7 @@ def settle(path: Path, said: np.ndarray, episodes: Episodes, task: Task | None, 
     piled_up = longest & (counts[-1] > counts[:-1].max(initial=1))
     # Where a task could have been asked, its answer is awaited before a flag's name is believed.
     in_doubt = at_round_limit | (piled_up & ((said == Ending.DONE) | (task is None)))
+    told = None if answer == UNASKED else answer
     rules: list[tuple[Any, Any]] = [  # the first that applies
         (~undecided, said),
         (verdicts == Verdict.YES, Ending.TERMINATED),
@@ -60,9 +61,10 @@ def settle(path: Path, said: np.ndarray, episodes: Episodes, task: Task | None, 
         (lengths >= (task.horizon if task else np.inf), Ending.TRUNCATED),
         ((verdicts == Verdict.NEARLY) & (~flagged | at_round_limit), Ending.TRUNCATED),
         (verdicts == Verdict.NEARLY, Ending.TERMINATED),
-        (np.full(len(said), answer is not None), Ending[(answer or "unknown").upper()]),
+        (np.full(len(said), told is not None), Ending[(told or "unknown").upper()]),
         (flagged & at_round_limit & (counts[-1] > 1), Ending.TRUNCATED),
         (flagged & ~in_doubt, Ending.TERMINATED),
+        (np.full(len(said), answer == UNASKED), Ending.TRUNCATED),
     ]
     settled = np.select([where for where, _ in rules], [ending for _, ending in rules], Ending.UNKNOWN)
     if cut := np.count_nonzero(flagged & (settled == Ending.TRUNCATED)):

@@ -8,7 +8,7 @@ from typing import Any
 from zipfile import ZipFile
 
 from rlx.core.arrays import load_npy
-from rlx.core.episodes import Demonstrations
+from rlx.core.episodes import UNASKED, Demonstrations
 from rlx.core.errors import InputError, reading, unknown
 from rlx.core.limits import check_file, check_size, within_memory
 from rlx.core.pickles import load_pickle
@@ -74,7 +74,7 @@ def load_demonstrations(
     Without a task, they are checked only against themselves. `endings` is the user's word on how episodes ended, for
     those of which neither the file nor the task can say.
     """
-    if endings not in (None, "terminated", "truncated"):
+    if endings not in (None, UNASKED, "terminated", "truncated"):
         raise unknown("endings", endings, ("terminated", "truncated"))
     path, request = source if isinstance(source, Path) else Path("demos"), Request(task, threads, obs_keys, demo_mask)
     with within_memory(path):

@@ -8,6 +8,7 @@ from typing import Any
 
 from rlx.config import identity
 from rlx.config.job import Job
+from rlx.core.episodes import UNASKED
 from rlx.core.errors import InputError, NewerFormatError
 from rlx.core.protocols import Metrics
 from rlx.envs.graphics import choose_graphics
@@ -62,7 +63,7 @@ def open_trained(job: Job, folder: StageFolder, ranked_later: bool = False) -> R
 
 def _setup(job: Job, folder: StageFolder, **more: Any) -> Setup:
     method, options = job.method, job.options
-    sources = options if method.reads_endings else replace(options, endings=options.endings or "truncated")
+    sources = options if method.reads_endings else replace(options, endings=options.endings or UNASKED)
     return Setup(
         folder.path,
         job.env,

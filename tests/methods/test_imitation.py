@@ -125,3 +125,13 @@ def test_rules_give_a_body_that_can_fall_a_longer_view_and_budget():
 
     walker, cheetah = derived("walker2d"), derived("halfcheetah")
     assert walker["gamma"] > cheetah["gamma"] and walker["decay_steps"] == 2 * cheetah["decay_steps"]
+
+
+def test_a_clone_is_measured_against_the_endings_that_the_file_holds():
+    episodes = TASKS["docking"].record([1] * 6, 0)
+    one_flag = [
+        {"dones" if k == "terminals" else k: v for k, v in each.items() if k != "timeouts"} for each in episodes
+    ]
+    words = ("train", "algo=bc", "env=gym", "env.id=control_tasks:Docking-v0", "steps=50")
+    files = save(Path("both.npz"), episodes), save(Path("one.npz"), one_flag)
+    assert len({result(*words, f"demos={file}")["imitation_gap"] for file in files}) == 1
