@@ -41,6 +41,8 @@ class Airl(Adversarial):
     Settings = AirlSettings
     title = "AIRL"
     has_reward = True
+    policy: Any = None
+    """The trained one, where the saved reward includes its advantage."""
 
     def __init__(self, settings: AirlSettings) -> None:
         super().__init__(settings)
@@ -87,11 +89,11 @@ class Airl(Adversarial):
         The last g only tells a skilled policy from the demonstrator, and is flat or wrong where a new policy starts.
         The paper's g also holds log pi, which a low temperature leaves out. So one that reads actions gets that back.
         """
-        advantage = self.policy.advantage(steps.obs, steps.actions) if self.discriminator.guided else 0
+        advantage = self.policy.advantage(steps.obs, steps.actions) if self.policy else 0
         return self.discriminator.mean_reward(self.g, steps, advantage)
 
     def save(self, setup: Setup, learner: Any) -> dict[str, Any]:
-        self.policy = learner.actor
+        self.policy = learner.actor if self.discriminator.guided else None
         demonstrated = reward_sums(self.learned_reward, setup.demonstrations.episodes).mean()
         return super().save(setup, learner) | {"demo_learned_return": demonstrated}
 

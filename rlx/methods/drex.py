@@ -53,7 +53,7 @@ class Drex(Trex):
         from rlx.rl.cloning import QUICK_CLONING, CloningLearner
 
         episodes = setup.demonstrations.episodes
-        clone = new_actor(setup, QUICK_CLONING, episodes, purpose="clone")
+        clone = new_actor(setup, QUICK_CLONING, episodes, purpose="clone", to_surpass=True)
         return DrexLearner(
             CloningLearner(clone, episodes, episodes.rows(), QUICK_CLONING, setup.seed),
             self.settings.clone_steps,

@@ -87,7 +87,7 @@ class Prefs(Reinforcing, Comparing):
         from rlx.rl.cloning import WarmStart
 
         shown = setup.demonstrations.episodes if setup.sources.demos else None
-        optimizer = new_optimizer(setup, actor := new_actor(setup, setup.rl, shown), by_life=True)
+        optimizer = new_optimizer(setup, actor := new_actor(setup, setup.rl, shown, to_surpass=True), by_life=True)
         if shown and not setup.start and not StageFolder(setup.folder).checkpoint.exists():
             WarmStart(actor, shown, self.usable_rows(setup), setup.seed).clone(self.settings.clone_steps)
         return PreferenceLearner(setup, self.settings, optimizer, self.teacher)

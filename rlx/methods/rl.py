@@ -14,7 +14,7 @@ from rlx.data.sources import Sources
 from rlx.envs.settings import Env
 from rlx.inference.risk import Risk
 from rlx.methods.base.method import MethodSettings
-from rlx.methods.base.policy import Reinforcing, check_optimizer, new_actor, new_optimizer
+from rlx.methods.base.policy import Reinforcing, check_optimizer, has_bounds, new_actor, new_optimizer
 from rlx.methods.base.rewards import SavedReward
 from rlx.methods.base.setup import Setup
 from rlx.rl.policies import load_actor
@@ -110,8 +110,8 @@ class Rl(Reinforcing):
         saved, settings = setup.reward, self.settings
         reward = self._reward(setup, saved) if saved else _one_a_step if setup.sources.reward else None
         examples = saved.run.examples() if saved and settings.clone_steps and not setup.start else None
-        actor = new_actor(setup, setup.rl, examples)
-        unbounded = not (actor.choices or setup.task.action_space.is_bounded())  # type: ignore[attr-defined]
+        actor = new_actor(setup, setup.rl, examples, to_surpass=True)
+        unbounded = not (actor.choices or has_bounds(setup.task.action_space))
         if unbounded and saved and not setup.start and (file := saved.run.path / POLICY).exists():
             known = load_actor(file, setup.task).to(actor.centre.device)  # only it knows how large an action is
             actor.centre, actor.radius = known.centre, known.radius

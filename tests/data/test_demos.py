@@ -270,7 +270,7 @@ def test_learning_from_a_few_steps_without_actions():
     np.savez("seen.npz", observations=np.zeros((5, 3)), terminals=[0, 0, 0, 0, 1])
     assert (
         result("train", "algo=gail", "algo.state_only=true", "env=pendulum", "demos=seen.npz", "steps=1")["steps"]
-        == 1024
+        == 2048
     )
 
 

@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -22,7 +23,7 @@ from rlx.nets.parts import sparsity_loss
 
 SLIDE = ("env=gym", "env.id=toy_envs:Slide-v0")
 QUICK = ("mcmc.ess=400", "mcmc.rhat=1.1")
-SHORT = ("steps=8192", "rl.rollout=32", "rl.gamma=0.5", "rl.lr=0.01", "algo.clone_steps=100")
+SHORT = ("steps=8192", "rl.envs=16", "rl.rollout=32", "rl.gamma=0.5", "rl.lr=0.01", "algo.clone_steps=100")
 RANKED = (*SLIDE, "demos=slow.npz", "steps=600", "algo.ensemble=2")
 
 
@@ -119,14 +120,14 @@ def test_trex_rewards_lasting_only_if_better_episodes_last_longer(lengths, sign)
 
 @torch.no_grad()
 def test_airls_reward_is_the_mean_of_its_past_and_survives_saving():
-    airl, obs, actions = built("airl"), np.float32([[1, 0, 2]]), np.float32([[0.5]])
+    airl, obs, actions = built("airl", state_only=True), np.float32([[1, 0, 2]]), np.float32([[0.5]])
     expected = []
     for step, offset in ((1024, 1.0), (2048, np.nan), (4096, -3.0)):
         for parameter in airl.g.parameters():
             parameter.normal_()
         expected.append(airl.g(*airl.discriminator.encode_step(obs, actions)).item() + offset)
-        airl.end_round(step, offset)
-    loaded = built("airl")
+        airl.end_round(step, mock.Mock(matters=False, worst=-2.0, **{"logits.return_value": (0, offset)}))
+    loaded = built("airl", state_only=True)
     loaded.restore({name: value.numpy() for name, value in airl.discriminator.state_dict().items()})
     assert loaded.learned_reward(Transitions(obs, actions, obs, np.zeros(1, bool)))[0] == pytest.approx(
         np.nanmean(expected), rel=1e-5
@@ -237,3 +238,10 @@ def test_a_cautious_policy_learns_and_resumes_to_the_same_result(optimizer):
     for steps in (1024, 2048):
         result(*keys, f"steps={steps}", "run=parts")
     assert Path("parts/policy.safetensors").read_bytes() == Path("whole/policy.safetensors").read_bytes()
+
+
+def test_a_constant_reward_teaches_lasting_whatever_the_true_one_says():
+    keys = ("env=gym", "env.id=toy_envs:Corridor-v0", "env.wrappers=[toy_envs:Paid(pay=-1)]", "steps=8192")
+    trained = result("train", "algo=rl", *keys, "rl.rollout=16", "reward=constant")
+    assert trained["return_mean"] == -40
+    assert result("evaluate", f"run={trained['run']}", "episodes=1")["policies"][0]["length_mean"] == 40

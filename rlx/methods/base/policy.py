@@ -82,9 +82,17 @@ class Reinforcing(PolicyMethod):
 
 
 def new_actor(
-    setup: Setup, design: Network, episodes: Episodes | None, rows: np.ndarray | None = None, purpose: str = "weights"
+    setup: Setup,
+    design: Network,
+    episodes: Episodes | None,
+    rows: np.ndarray | None = None,
+    purpose: str = "weights",
+    to_surpass: bool = False,
 ) -> Actor:
-    """The policy of `init=`, or an untrained one whose inputs are standardised by `episodes`."""
+    """The policy of `init=`, or an untrained one whose inputs are standardised by `episodes`.
+
+    One that is `to_surpass` them explores all of its bounds, and not just the actions that they use.
+    """
     from rlx.nets.actor import Actor
     from rlx.nets.networks import seed_torch
 
@@ -97,20 +105,24 @@ def new_actor(
     if episodes:
         rows = episodes.rows() if rows is None else rows
         actor.inputs.fit(episodes, rows, setup.random_episodes if actor.inputs.is_vector else None)
-        if episodes.actions is not None and not isinstance(design, Sac):  # which squashes them into the bounds
+        whole = has_bounds(setup.task.action_space) and (to_surpass or isinstance(design, Sac))
+        if episodes.actions is not None and not whole:
             actor.fit_actions(episodes.actions[rows])
     return actor.to(device)
 
 
-def check_optimizer(setup: Setup) -> None:
-    from gymnasium.spaces import Box
+def has_bounds(actions: Any) -> bool:
+    """Whether they are continuous, and bounded on every side."""
+    return hasattr(actions, "is_bounded") and actions.is_bounded()
 
+
+def check_optimizer(setup: Setup) -> None:
     from rlx.envs.spaces import is_image
 
     task, actions = setup.task, setup.task.action_space
     if not isinstance(setup.rl, Sac):
         return
-    if not (isinstance(actions, Box) and actions.is_bounded()) or is_image(task.observation_space):
+    if not has_bounds(actions) or is_image(task.observation_space):
         raise InputError(f"rl=sac needs vectors and bounded continuous actions, which {task.name} lacks. Use rl=ppo.")
     if not setup.rl.hidden:
         raise InputError("rl=sac needs at least one layer in rl.hidden.")
