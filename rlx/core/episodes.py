@@ -170,5 +170,10 @@ class Demonstrations:
         return replace(self, episodes=episodes, rewards=rewards, names=self.names and self.names[:count])
 
 
+def spread_rows(count: int, most: int) -> np.ndarray:
+    """At most so many of `count` rows, evenly spread."""
+    return np.unique(np.linspace(0, count - 1, most).astype(int))
+
+
 def offsets_of(lengths: Any) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int64)

@@ -11,6 +11,7 @@ from rlx.core.protocols import Policy
 from rlx.core.seeding import derive_seed
 from rlx.data.replays import Replay
 from rlx.envs.rollouts import roll_out
+from rlx.envs.spaces import is_image
 from rlx.envs.task import Outcome, Task
 
 
@@ -78,7 +79,7 @@ def record_replays(policies: Sequence[Policy], task: Task, episodes: int, seed: 
 
 def record_briefly(policy: Policy, task: Task, seed: int) -> Demonstrations:
     """A few short episodes of drawn actions, or more if they end soon. The first is reset with `seed`."""
-    images, recorder = len(task.observation_space.shape or ()) == 3, Recorder()
+    images, recorder = is_image(task.observation_space), Recorder()
     episodes, steps = (4, 500) if images else (8, 1000)
     task = replace(task, horizon=min(task.horizon, steps), parallel_episodes=episodes)
     roll_out(policy, task, 8 * episodes, seed, sample=True, watchers=[recorder], step_budget=4 * steps)

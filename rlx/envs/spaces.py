@@ -1,5 +1,6 @@
 """The few kinds of space that rlx works with, and how other spaces become one of them."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,14 @@ def is_image(space: spaces.Space) -> bool:
     if not isinstance(space, spaces.Box) or space.dtype != np.uint8 or len(space.shape) not in (2, 3):
         return False
     return sorted(space.shape)[-2] >= SMALLEST_IMAGE
+
+
+def visible_pixels(shape: Sequence[int], mask: Sequence[Sequence[int]] | None) -> np.ndarray:
+    """[row, column]: what a mask leaves of an image of this shape."""
+    visible = np.ones(shape[-2:], bool)
+    for top, bottom, *sides in mask or ():
+        visible[top : bottom + 1, slice(sides[0], sides[1] + 1) if sides else slice(None)] = False
+    return visible
 
 
 def _channels_last(space: spaces.Space) -> bool:

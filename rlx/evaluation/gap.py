@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rlx.core.episodes import Episodes, Transitions
+from rlx.core.episodes import Episodes, Transitions, spread_rows
 from rlx.data.feature_sums import KEPT_EPISODES, FeatureWatcher, feature_sums
-from rlx.envs.spaces import choice_counts, is_image
+from rlx.envs.spaces import choice_counts, is_image, visible_pixels
 from rlx.envs.task import Task
 
 GAP = "imitation_gap"
@@ -56,9 +56,7 @@ class Gap:
 
     def _encode(self, values: np.ndarray, space: spaces.Space) -> np.ndarray:
         if is_image(space):
-            values = values.astype(np.float32)
-            for top, bottom, *sides in self.task.mask or ():
-                values[:, :, top : bottom + 1, slice(sides[0], sides[1] + 1) if sides else slice(None)] = 0
+            values = values.astype(np.float32) * visible_pixels(values.shape, self.task.mask)
             values = values[:, -3:, ::IMAGE_STRIDE, ::IMAGE_STRIDE].reshape(len(values), -1)
         elif not isinstance(space, spaces.Box):
             parts = zip(values.reshape(len(values), -1).T, choice_counts(space), strict=True)
@@ -129,7 +127,7 @@ class GapWatcher(FeatureWatcher):
 
 
 def _some_steps(episodes: Episodes) -> Transitions:
-    return episodes.transitions(np.unique(np.linspace(0, episodes.steps - 1, FITTED_STEPS).astype(int)))
+    return episodes.transitions(spread_rows(episodes.steps, FITTED_STEPS))
 
 
 def _second_moments(columns: np.ndarray) -> np.ndarray:

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from rlx.core.episodes import Episodes, Transitions
+from rlx.core.episodes import Episodes, Transitions, spread_rows
 from rlx.core.protocols import State
-from rlx.envs.spaces import choice_counts, is_image
+from rlx.envs.spaces import choice_counts, is_image, visible_pixels
 
 SHARES = {
     "length": 6, "terminated": 6, "effort": 6, "moved": 1, "action": 2,
@@ -86,14 +86,12 @@ class Basis:
         rng: np.random.Generator,
     ) -> Basis:
         choices = [[] if isinstance(each, spaces.Box) else choice_counts(each) for each in (observations, actions)]
-        rows = _spread_rows(episodes, SAMPLED_STEPS)
+        rows = spread_rows(episodes.steps, SAMPLED_STEPS)
         scalers, visible, size = {}, None, 0
         if episodes.actions is not None:
             scalers["actions"] = Scaler.of(_encoded(episodes.actions[rows], choices[1]))
         if is_image(observations):
-            visible = np.ones(episodes.observations.shape[-2:], bool)
-            for top, bottom, *sides in mask or ():
-                visible[top : bottom + 1, slice(sides[0], sides[1] + 1) if sides else slice(None)] = False
+            visible = visible_pixels(episodes.observations.shape, mask)
         else:
             last = episodes.offsets[1:] - 1
             steps, ends = (episodes.transitions(each).next_obs for each in (np.union1d(rows, last), last))
@@ -119,7 +117,7 @@ class Basis:
         """
         shares = [np.full(size, SHARES[name] / size) for name, size in self._sizes.items()]
         if self.visible is None:
-            steps = episodes.transitions(_spread_rows(episodes, SAMPLED_STEPS // 20))
+            steps = episodes.transitions(spread_rows(episodes.steps, SAMPLED_STEPS // 20))
             steadiness = (sums / sums[:, :1]).std(axis=0) / (self(steps).std(axis=0) + 1e-9)
             parts = np.split(steadiness, np.cumsum(list(self._sizes.values()))[:-1])
             for name, share, part in zip(self._sizes, shares, parts, strict=True):
@@ -204,10 +202,6 @@ class Basis:
     @classmethod
     def from_state(cls, state: dict[str, Any]) -> Basis:
         return replace(cls(**state), scalers={name: Scaler(**each) for name, each in state["scalers"].items()})
-
-
-def _spread_rows(episodes: Episodes, most: int) -> np.ndarray:
-    return np.unique(np.linspace(0, episodes.steps - 1, most).astype(int))
 
 
 def _encoded(values: np.ndarray, choices: list[int]) -> np.ndarray:

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from rlx.core.episodes import Episodes
-from rlx.envs.spaces import choice_counts, is_image, shape_of
+from rlx.envs.spaces import choice_counts, is_image, shape_of, visible_pixels
 
 ACTIVATIONS = (
     *("Tanh", "ReLU", "LeakyReLU", "ELU", "GELU", "SiLU", "SELU", "CELU", "Mish", "ReLU6"),
@@ -53,9 +53,13 @@ def initialize_orthogonally(network: nn.Module, last_gain: float) -> None:
         nn.init.zeros_(layer.bias)
 
 
+def _bounded(box: spaces.Box) -> np.ndarray:
+    return (box.low > -1e6) & (box.high < 1e6) & (box.low < box.high)
+
+
 def centre_and_radius(box: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
     """The map from [-1, 1] to a box; the identity along its unbounded sides."""
-    bounded = (box.low > -1e6) & (box.high < 1e6) & (box.low < box.high)
+    bounded = _bounded(box)
     low, high = np.where(bounded, box.low, -1), np.where(bounded, box.high, 1)
     return ((high + low) / 2).astype(np.float32), ((high - low) / 2).astype(np.float32)
 
@@ -63,7 +67,7 @@ def centre_and_radius(box: spaces.Box) -> tuple[np.ndarray, np.ndarray]:
 def used_range(box: Any, actions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The centre and radius of the part of a box that these actions use."""
     centre, radius = centre_and_radius(box)
-    bounded = (box.low > -1e6) & (box.high < 1e6) & (box.low < box.high)
+    bounded = _bounded(box)
     mean = actions.mean(axis=0, dtype=np.float64)
     used = np.maximum(2 * actions.std(axis=0, dtype=np.float64), np.abs(actions - mean).max(axis=0) / 2)
     own = np.where(bounded, used.clip(RANGE_SHARE * radius, radius), np.where(used > 0, used, radius))
@@ -95,10 +99,7 @@ class Inputs(nn.Module):
             self.register_buffer("mean", torch.zeros(self.shape))
             self.register_buffer("scale", torch.ones(self.shape))
         if self.pixels:
-            self.register_buffer("pixel_scale", torch.full(self.shape[1:], 1 / 255))
-            for area in mask or ():
-                top, bottom, left, right = (*area, 0, self.shape[2])[:4]
-                self.pixel_scale[top : bottom + 1, left : right + 1] = 0
+            self.register_buffer("pixel_scale", to_tensor(visible_pixels(self.shape, mask) / 255))
 
     def standardize(self, mean: np.ndarray, spread: np.ndarray) -> None:
         self.mean.copy_(to_tensor(mean))

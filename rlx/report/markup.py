@@ -56,7 +56,7 @@ def latex(tables: Sequence[Table]) -> str:
         lines += [r"\hline", " & ".join(map(_tex, table.header)) + r" \\"]
         for task, rows in body:
             lines.append(r"\hline")
-            # A list of tasks is broken into lines no longer than the others.
+            # A list of tasks is wrapped at the table's width.
             for line in textwrap.wrap(task, int(1.6 * (min(names + sum(numbers), PAGE))), break_on_hyphens=False):
                 lines.append(rf"\multicolumn{{{len(table.header)}}}{{@{{}}l}}{{\textbf{{{_tex(line)}}}}} \\")
             for row, (name, *cells) in rows:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rlx.core.episodes import Episodes
+from rlx.core.episodes import Episodes, spread_rows
 from rlx.core.protocols import Metrics, State
 from rlx.core.seeding import stream
 from rlx.nets.actor import Actor
@@ -86,7 +86,7 @@ class WarmStart(CloningLearner):
         """
         folds = np.array_split(self.rows, FOLDS)
         held = folds.pop(0 if len(self.episodes) > 2 else FOLDS // 2)
-        held = held[np.unique(np.linspace(0, len(held) - 1, 8 * self.settings.batch).astype(int))]
+        held = held[spread_rows(len(held), 8 * self.settings.batch)]
         best, needed, weights = np.inf, 0, self.actor.state_dict()
         for done in self.converge(most, np.concatenate(folds) if len(self.rows) >= FOLDS else None):
             if (loss := self._held_out_loss(held)) < best:
