@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,14 @@ from gymnasium import spaces
 from rlx.core.episodes import Episodes, Transitions, spread_rows
 from rlx.core.protocols import State
 from rlx.envs.spaces import choice_counts, is_image, visible_pixels
+from rlx.nets.events import event_families, event_shares
 
 SHARES = {
     "length": 6, "terminated": 6, "effort": 6, "moved": 1, "action": 2,
     "linear": 24, "end": 4, "square": 7, "waves": 10, "change": 4, "size": 7, "end_size": 4,
     "deviation": 4, "distance": 4, "end_side": 4, "end_band": 4, "square_change": 2, "size_change": 2,
     "end_radius": 4, "radius": 4, "radius_change": 2, "gap": 6,
-    "band_change": 24, "band_motion": 12, "cell_change": 6, "cell_motion": 6,
+    "band_change": 32, "band_motion": 24, "cell_motion": 8, "row_jump": 40, "column_jump": 16,
 }  # fmt: skip
 """Each family's part of the prior, which its features share. Where there are too many, the later families go."""
 MOST_FEATURES, SAMPLED_STEPS = 1024, 100_000
@@ -30,8 +31,7 @@ CHANGES = ("change", "square_change", "size_change", "radius_change")
 STEADINESS = (0.1, 0.7)
 """A feature's SD between episodes over its SD between steps. Below the first, even its family's share is cut."""
 WAVES, WAVE_LENGTHS = 96, (1.0, 2.0)
-BANDS, CELLS = (14, 7, 4, 2), 6
-"""How many of each fit into an image's height."""
+SAMPLED_IMAGES, IMAGE_BATCH = 20_000, 128
 
 type Families = dict[str, Callable[[], np.ndarray]]
 
@@ -92,6 +92,7 @@ class Basis:
             scalers["actions"] = Scaler.of(_encoded(episodes.actions[rows], choices[1]))
         if is_image(observations):
             visible = visible_pixels(episodes.observations.shape, mask)
+            scalers |= _event_scalers(episodes, visible)
         else:
             last = episodes.offsets[1:] - 1
             steps, ends = (episodes.transitions(each).next_obs for each in (np.union1d(rows, last), last))
@@ -116,15 +117,19 @@ class Basis:
         The latter would need a large reward for each step to tell the episodes apart.
         """
         shares = [np.full(size, SHARES[name] / size) for name, size in self._sizes.items()]
-        if self.visible is None:
-            steps = episodes.transitions(spread_rows(episodes.steps, SAMPLED_STEPS // 20))
-            steadiness = (sums / sums[:, :1]).std(axis=0) / (self(steps).std(axis=0) + 1e-9)
-            parts = np.split(steadiness, np.cumsum(list(self._sizes.values()))[:-1])
-            for name, share, part in zip(self._sizes, shares, parts, strict=True):
-                if name in LEVELS:
-                    share *= part.clip(*STEADINESS) ** 3 / (part.clip(*STEADINESS) ** 3).mean()
-                if name in (*LEVELS, *CHANGES):
-                    share *= (part / STEADINESS[0]).clip(1e-3, 1) ** 3
+        edges = np.cumsum(list(self._sizes.values()))[:-1]
+        if self.visible is not None:
+            for name, share, part in zip(self._sizes, shares, np.split(sums, edges, axis=1), strict=True):
+                if (scaler := self.scalers.get(name)) is not None:
+                    share[:] = SHARES[name] * event_shares(name, part, episodes.lengths, scaler.spread[scaler.varied])
+            return np.concatenate(shares)
+        steps = episodes.transitions(spread_rows(episodes.steps, SAMPLED_STEPS // 20))
+        steadiness = (sums / sums[:, :1]).std(axis=0) / (self(steps).std(axis=0) + 1e-9)
+        for name, share, part in zip(self._sizes, shares, np.split(steadiness, edges), strict=True):
+            if name in LEVELS:
+                share *= part.clip(*STEADINESS) ** 3 / (part.clip(*STEADINESS) ** 3).mean()
+            if name in (*LEVELS, *CHANGES):
+                share *= (part / STEADINESS[0]).clip(1e-3, 1) ** 3
         return np.concatenate(shares)
 
     @property
@@ -159,7 +164,8 @@ class Basis:
             raw, centred = self.scalers["actions"](steps.actions)
             families |= {"action": lambda: centred, "effort": lambda: np.vecdot(raw, raw)[:, None]}
         if self.visible is not None:
-            return families | _image_families(steps, self.visible)
+            events = event_families(steps, self.visible).items()
+            return families | {name: partial(_varied, family, self.scalers[name]) for name, family in events}
         return families | self._vector_families(steps, over, raw, centred)
 
     def _vector_families(self, steps: Transitions, over: np.ndarray, *actions: np.ndarray) -> Families:
@@ -204,6 +210,19 @@ class Basis:
         return replace(cls(**state), scalers={name: Scaler(**each) for name, each in state["scalers"].items()})
 
 
+def _event_scalers(episodes: Episodes, visible: np.ndarray) -> dict[str, Scaler]:
+    rows, parts = spread_rows(episodes.steps, SAMPLED_IMAGES), dict[str, list[np.ndarray]]()
+    for start in range(0, len(rows), IMAGE_BATCH):
+        for name, family in event_families(episodes.transitions(rows[start : start + IMAGE_BATCH]), visible).items():
+            parts.setdefault(name, []).append(family())
+    return {name: Scaler.of(np.concatenate(each, dtype=np.float32)) for name, each in parts.items()}
+
+
+def _varied(family: Callable[[], np.ndarray], scaler: Scaler) -> np.ndarray:
+    """Events that were never seen are left out, or the first of each kind would make a game unfamiliar."""
+    return family()[:, scaler.varied]
+
+
 def _encoded(values: np.ndarray, choices: list[int]) -> np.ndarray:
     """Choices as one-hot rows."""
     if not choices:
@@ -230,31 +249,3 @@ def _soft_sign(values: np.ndarray, over: np.ndarray) -> np.ndarray:
 def _radii(values: np.ndarray) -> np.ndarray:
     """Neighbouring inputs are often the coordinates of one vector."""
     return np.sqrt(values[:, 1:] ** 2 + values[:, :-1] ** 2)
-
-
-def _windows(size: int, counts: Sequence[int], overlap: int) -> np.ndarray:
-    """[pixel, window]: for each count, windows of that share of the size, `overlap` of them over each pixel."""
-    place = (np.arange(size)[:, None] + 0.5) / size
-    return np.hstack([(place * n - np.arange((n - 1) * overlap + 1) / overlap) // 1 == 0 for n in counts], dtype="f")
-
-
-def _newest_frame(images: Any) -> np.ndarray:
-    """Three channels are colours, and any others a stack. During training, images are tensors on the device."""
-    frames = images if images.shape[1] == 3 else images[:, -1]
-    frames = frames if isinstance(frames, np.ndarray) else frames.numpy(force=True)
-    return frames.sum(axis=1, dtype=np.float32) if frames.ndim > 3 else frames
-
-
-def _image_families(steps: Transitions, visible: np.ndarray) -> Families:
-    """What changes between frames. Summed over an episode, a signed change is what came or went for good."""
-    before, after = (_newest_frame(obs) for obs in (steps.obs, steps.next_obs))
-    change = np.subtract(after, before, dtype=np.float32) * (visible / np.float32(256))  # sums stay exact
-    (height, width), count = visible.shape, len(change)
-    signed, moving = (each @ _windows(width, [CELLS], 1) for each in (change, np.abs(change)))
-    bands, cells = _windows(height, BANDS, 2), _windows(height, [CELLS], 1).T
-    return {
-        "band_change": lambda: signed.sum(axis=2) @ bands,
-        "band_motion": lambda: moving.sum(axis=2) @ bands,
-        "cell_change": lambda: (cells @ signed).reshape(count, -1),
-        "cell_motion": lambda: (cells @ moving).reshape(count, -1),
-    }
