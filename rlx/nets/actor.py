@@ -1,10 +1,10 @@
 """The one policy network: what rlx trains, saves, and turns other libraries' policies into."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from rlx.core.errors import InputError, reading
 from rlx.envs.spaces import choice_counts, describe, in_words, is_image, rebuild
 from rlx.envs.task import Task
-from rlx.nets import networks
+from rlx.nets import dense, networks
 from rlx.nets.parts import plugin_trunk
 from rlx.store.tensors import load_state, save_state
 
@@ -78,6 +78,14 @@ class PartsTrunk(nn.Module):
         return torch.cat([read(part) for read, part in zip(self.readers, parts, strict=True)], dim=1)
 
 
+class _Views(NamedTuple):
+    """An actor's layers in NumPy, if it has them all. They share the weights' memory, until `weight` moves."""
+
+    weight: Tensor
+    address: int
+    layers: list[Callable[[np.ndarray], np.ndarray]]
+
+
 class Actor(nn.Module):
     """A Gaussian or categorical policy that carries its own input normaliser.
 
@@ -88,6 +96,7 @@ class Actor(nn.Module):
     radius: Tensor
     trunk: nn.Module
     noise: nn.Linear | None
+    _views: _Views | None
     in_bfloat16 = False
     """Whether the convolutions compute in that type. The weights stay in single precision."""
 
@@ -169,6 +178,7 @@ class Actor(nn.Module):
     def redesign(self, **changes: Any) -> None:
         """Change parts of the architecture that leave `weighted_layers` as they are."""
         self.design = design = replace(self.design, **changes)
+        self._views = None
         last = self.weighted_layers[-1].weight
         self.inputs.limit = None if design.input_limit is None else last.new_tensor(design.input_limit)
         if design.noise not in ("state", "gsde"):
@@ -237,17 +247,39 @@ class Actor(nn.Module):
         picked = [each.gather(1, row[:, None]) for each, row in zip(odds, taken.reshape(len(taken), -1).T, strict=True)]
         return (0.15 + 0.85 * torch.cat(picked, dim=1)).log().mean(dim=1)
 
-    def raw_actions(self, obs: np.ndarray, rng: np.random.Generator, sample: bool) -> np.ndarray:
-        # This runs once per simulator step, where walking the modules, or their hooks, would cost as much as the sums.
-        last: Any
+    @property
+    def is_dense(self) -> bool:
+        return not (self.inputs.pixels or self.design.network or self.design.parts) and dense.is_dense(self.head)
+
+    def _outputs(self, obs: np.ndarray, noisy: bool) -> tuple[np.ndarray, Any]:
+        """The last layer's outputs and, if `noisy`, the Gaussian's log SD."""
+        if self._views is None or self._views.weight.data_ptr() != self._views.address:
+            self._views = self._view()
+        if layers := self._views.layers:
+            for layer in layers[:-1]:
+                obs = layer(obs)
+            return layers[-1](obs), noisy and self.log_std_at(torch.from_numpy(obs)).numpy(force=True)
         *body, last = self.head
-        explores, sample = sample and self.design.epsilon, (sample and not self.design.greedy) or self.design.mixed
         with torch.inference_mode():
-            hidden = self.features(torch.as_tensor(obs, device=last.weight.device))
-            for layer in body:
-                hidden = layer.forward(hidden)
-            outputs = last.forward(hidden).cpu().numpy()
-            log_std = self.log_std_at(hidden).numpy(force=True) if sample and not self.choices else 0
+            hidden = self.features(torch.as_tensor(obs, device=self._views.weight.device))
+            for module in body:
+                hidden = module(hidden)
+            return last(hidden).numpy(force=True), noisy and self.log_std_at(hidden).numpy(force=True)
+
+    def _view(self) -> _Views:
+        """For a simulator's few rows NumPy takes a third of torch's time."""
+        weight, inputs, layers = self.weighted_layers[-1].weight, self.inputs, []
+        if self.is_dense and weight.is_cpu and inputs.is_vector and inputs.limit is None:
+            mean, scale = inputs.mean.numpy(), inputs.scale.numpy()
+            layers = [lambda obs: (obs - mean) * scale, *dense.in_numpy(self.head)]
+        return _Views(weight, weight.data_ptr(), layers)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_views": None}
+
+    def raw_actions(self, obs: np.ndarray, rng: np.random.Generator, sample: bool) -> np.ndarray:
+        explores, sample = sample and self.design.epsilon, (sample and not self.design.greedy) or self.design.mixed
+        outputs, log_std = self._outputs(obs, sample and not self.choices)
         if self.design.output_limit:
             outputs = outputs.clip(-self.design.output_limit, self.design.output_limit)
         if not self.choices:
@@ -266,7 +298,8 @@ class Actor(nn.Module):
             return raw
         box: Any = self.action_space
         unit = np.tanh(raw) if self.design.squash else raw
-        return (self.centre.numpy(force=True) + self.radius.numpy(force=True) * unit).clip(box.low, box.high)
+        actions = self.centre.cpu().numpy() + self.radius.cpu().numpy() * unit
+        return np.minimum(np.maximum(actions, box.low), box.high)
 
     def act(self, obs: np.ndarray, rng: np.random.Generator, sample: bool) -> np.ndarray:
         return self.to_actions(self.raw_actions(obs, rng, sample))

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.optim.adam import adam
 
 from rlx.core.protocols import State
 
@@ -16,6 +15,7 @@ class Adam:
         self, parameters: Iterable[nn.Parameter], lr: float, weight_decay: float = 0.0, eps: float = 1e-8
     ) -> None:
         self.parameters: list[Tensor] = list(parameters)
+        self.trained = self.parameters
         self.param_groups = [{"lr": lr}]
         self.weight_decay, self.eps = weight_decay, eps
         self.moments = {
@@ -36,11 +36,11 @@ class Adam:
     def step(self) -> None:
         gradients = [torch.zeros_like(each) if each.grad is None else each.grad for each in self.parameters]
         first, second, steps = self.moments.values()
-        adam(
+        # The kernels themselves: on a small network, torch's Python around them takes longer than they do.
+        torch._foreach_add_(steps, 1)
+        torch._fused_adamw_(
             *(self.parameters, gradients, first, second, [], steps),
-            fused=True,
             grad_scale=self._divisor(),
-            decoupled_weight_decay=True,
             amsgrad=False,
             beta1=0.9,
             beta2=0.999,
@@ -52,7 +52,7 @@ class Adam:
 
     def minimize(self, loss: Tensor) -> None:
         self.zero_grad()
-        loss.backward(inputs=self.parameters)
+        loss.backward(inputs=self.trained)
         self.step()
 
     def state(self) -> State:
@@ -67,10 +67,12 @@ class Adam:
 class FlatAdam(Adam):
     """Makes the parameters views of one vector, and their gradients of another, so that a step is a few operations.
 
-    It also clips the gradient's norm.
+    It also clips the gradient's norm to `max_norm`.
     """
 
-    def __init__(self, parameters: Sequence[nn.Parameter], lr: float, eps: float, max_norm: float) -> None:
+    def __init__(
+        self, parameters: Sequence[nn.Parameter], lr: float, eps: float = 1e-8, max_norm: float | None = None
+    ) -> None:
         self.max_norm = max_norm
         flat = nn.Parameter(nn.utils.parameters_to_vector(parameters))
         nn.utils.vector_to_parameters(flat.data, parameters)
@@ -78,11 +80,12 @@ class FlatAdam(Adam):
         parts = self.gradient.split([each.numel() for each in parameters])
         self.views = [(each, part.view_as(each)) for each, part in zip(parameters, parts, strict=True)]
         super().__init__([flat], lr, eps=eps)
+        self.trained = list(parameters)
 
     def zero_grad(self) -> None:
         self.gradient.zero_()
         for parameter, view in self.views:
             parameter.grad = view  # each time, since cloning trains the same parameters with gradients of its own
 
-    def _divisor(self) -> Tensor:
-        return torch.linalg.vector_norm(self.gradient).div_(self.max_norm).clamp_(min=1)
+    def _divisor(self) -> Tensor | None:
+        return torch.linalg.vector_norm(self.gradient).div_(self.max_norm).clamp_(min=1) if self.max_norm else None

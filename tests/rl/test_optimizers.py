@@ -1,5 +1,6 @@
-"""SAC's noise, and how training episodes grow."""
+"""The updates beside SB3's own, SAC's noise, and how training episodes grow."""
 
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,13 +8,16 @@ import numpy as np
 import pytest
 import torch
 from conftest import task_of
+from stable_baselines3 import PPO
 
 from rlx.core.errors import InputError
 from rlx.nets.actor import Actor
+from rlx.nets.adam import FlatAdam
 from rlx.nets.networks import to_tensor
 from rlx.rl.optimizer import PolicyOptimizer
+from rlx.rl.ppo import DensePPO, PpoOptimizer
 from rlx.rl.sac import SacOptimizer
-from rlx.rl.settings import Sac
+from rlx.rl.settings import Ppo, Sac
 from rlx.store.tensors import load_state, save_state
 
 SETTINGS = Sac(
@@ -27,6 +31,42 @@ def optimizer_for(task, kind=SacOptimizer, **changes):
     torch.manual_seed(0)
     actor = Actor.untrained(task, SETTINGS.hidden, SETTINGS.activation, SETTINGS.log_std)
     return kind(task, actor, replace(SETTINGS, **changes), 0, torch.device("cpu"))
+
+
+@pytest.mark.parametrize(
+    ("env", "activation"), [("hopper", "SiLU"), ("pendulum", "ReLU"), ("acrobot", "Tanh"), ("gridworld", "SiLU")]
+)
+def test_the_dense_update_is_sb3s_ppo(env, activation):
+    settings = Ppo(
+        **{"name": "ppo", "envs": 4, "rollout": 24, "restart_every": 20, "decay_steps": 1000, "batch": 32, "epochs": 4},
+        **{"lr": 0.02, "final_lr": 0.001, "gamma": 0.9, "gae_lambda": 0.9, "clip": 0.1, "entropy": 0.05},
+        **{"value_weight": 0.5, "max_grad_norm": 0.5, "hidden": [8, 8], "activation": activation, "log_std": -0.5},
+    )
+    task, results = task_of(f"env={env}"), []
+    for kind in (DensePPO, PPO):
+        torch.manual_seed(0)
+        actor = Actor.untrained(task, settings.hidden, activation, settings.log_std)
+        optimizer, rng = PpoOptimizer(task, actor, settings, 0, torch.device("cpu")), np.random.default_rng(0)
+        assert type(optimizer.sb3) is DensePPO
+        optimizer.sb3.__class__ = kind
+        metrics = optimizer.update(optimizer.collect(rng)[0], rng.normal(size=96))
+        results.append((optimizer.policy.state_dict(), metrics))
+    assert metrics["ppo/clip_fraction"] > 0.05
+    torch.testing.assert_close(*results, atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize("activation", ["Tanh", "ReLU", "SiLU", "ELU"])
+def test_acting_follows_the_weights_wherever_they_move(activation):
+    actor, rng = Actor.untrained(task_of("env=pendulum"), [8], activation, 0), np.random.default_rng(0)
+    obs = rng.normal(size=(5, 3)).astype(np.float32)
+    for _ in range(2):
+        with torch.no_grad():
+            expected = actor.head(actor.features(torch.as_tensor(obs)))
+        np.testing.assert_allclose(actor.raw_actions(obs, rng, False), expected, atol=1e-5)
+        FlatAdam(list(actor.parameters()), 0.1).minimize(actor.head(torch.ones(3)).sum())
+        actor.inputs.standardize(obs.mean(axis=0), obs.std(axis=0))
+    assert not np.allclose(actor.raw_actions(obs, rng, False), expected)
+    np.testing.assert_array_equal(deepcopy(actor).act(obs, rng, False), actor.act(obs, rng, False))
 
 
 @pytest.fixture
