@@ -1,6 +1,6 @@
 """The recipe for the bundled demonstrations: train `algo=rl` on the true reward, then record it.
 
-usage: python scripts/make_bundled_demos.py [ENV | ENV.ranked | GAME ...]
+usage: python scripts/make_bundled_demos.py [ENV | ENV.ranked | GAME | ROM.ranked ...]
 """
 
 import shutil
@@ -10,10 +10,12 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from atari_players import play
 from harness import run_rlx
 
 from rlx.core.episodes import Demonstrations
 from rlx.data.load import load_demonstrations
+from rlx.data.replays import parse_replays, write_replays
 from rlx.data.sources import BUNDLED
 from rlx.data.write import write_flat
 
@@ -45,6 +47,8 @@ SPREAD = {
 several episodes, of which twelve with evenly spread returns are kept."""
 RANKED_EPISODES = 12
 SEED = 1000
+SCRIPTED = ("breakout.ranked", "seaquest.ranked", "space_invaders.ranked", "enduro.ranked")
+"""Among checkpoints, the longer game is nearly always the better. Scripted players' games part the two."""
 
 
 def spread(recorded: Demonstrations, ceiling: float) -> Demonstrations:
@@ -60,8 +64,12 @@ def spread(recorded: Demonstrations, ceiling: float) -> Demonstrations:
 
 
 def main() -> None:
-    for name in sys.argv[1:] or [*EPISODES, *RANKED_STEPS, *SPREAD]:
+    for name in sys.argv[1:] or [*EPISODES, *RANKED_STEPS, *SPREAD, *SCRIPTED]:
         env, dot, kind = name.partition(".")
+        if name in SCRIPTED:
+            learners = parse_replays(path).values() if (path := BUNDLED / f"{env}.jsonl").exists() else []
+            write_replays(BUNDLED / f"{name}.jsonl", [*learners, *play(env, range(RANKED_EPISODES))])
+            continue
         steps, ceiling = SPREAD.get(name, (RANKED_STEPS.get(name), None))
         budget = [f"steps={steps}"] if steps else []
         recording = [f"checkpoints={RANKED_EPISODES}", "sample=true"] if steps else [f"episodes={EPISODES[env]}"]

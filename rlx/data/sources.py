@@ -42,7 +42,8 @@ class Sources(Settings):
         if self.demos or task is None or not task.standard:
             return locate(self.demos) if self.demos else None
         files = {path.name.removeprefix(task.name): path for path in BUNDLED.glob(f"{task.name}.*")}
-        usual = files.get(".npz" if skill == "skilled" else ".ranked.npz") or files.get(".jsonl")
+        kind = "" if skill == "skilled" else ".ranked"
+        usual = files.get(f"{kind}.npz") or files.get(f"{kind}.jsonl") or files.get(".jsonl")
         return next((path for path in files.values() if digest and digest_path(path) == digest), usual)
 
     def load(self, path: Path | None, task: Task | None, skill: Skill, seed: int, threads: int) -> Demonstrations:

@@ -21,7 +21,9 @@ SEED_SPACING = 1000
 MASKS: dict[str, tuple[tuple[int, ...], ...]] = {
     "beam_rider": ((0, 15), (73, 83)),
     "breakout": ((0, 9),),
+    "demon_attack": ((0, 7), (75, 83)),
     "enduro": ((64, 83),),
+    "freeway": ((0, 5),),
     "hero": ((54, 83),),
     "montezuma_revenge": ((0, 9),),
     "ms_pacman": ((69, 83),),

@@ -1,5 +1,6 @@
 """What `rlx train` measures of a policy: the imitation gap, and true returns, which never steer training."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -17,10 +18,13 @@ CURVE_EPISODES, FINAL_EPISODES = 5, 20
 GAP_STEPS, MOST_GAP_EPISODES = 3000, 50
 CURVE_GAME_STEPS = 4500
 """Five minutes of an Atari game. A stalled one would otherwise cost more than the training between two points."""
+GAME_SHARE, FEWEST_GAME_STEPS = 1 / 8, 5000
+"""Games are long, so no more start once an evaluation has taken that share of the training's steps."""
+POINTS, FEWEST_GAME_POINTS, GAME_STEPS_PER_POINT = 32, 12, 10_000
 
 
 class Scorer:
-    def __init__(self, setup: Setup, imitated: Episodes | None) -> None:
+    def __init__(self, setup: Setup, imitated: Episodes | None, steps: int) -> None:
         self.task, self.reward, self.seed = setup.task, setup.reward, setup.seed
         self.gap = Gap(self.task, imitated, setup.random_episodes) if imitated and setup.random_episodes else None
         # Short episodes are cheap, and vary more.
@@ -28,18 +32,24 @@ class Scorer:
         self.curve_episodes = max(CURVE_EPISODES, cheap)
         horizon = min(self.task.horizon, CURVE_GAME_STEPS) if self.task.can_stall else self.task.horizon
         self.brief = replace(self.task, horizon=horizon)
+        self.points, self.step_budget = POINTS, math.inf
+        if self.task.can_stall:
+            self.points = min(max(steps // GAME_STEPS_PER_POINT, FEWEST_GAME_POINTS), POINTS)
+            self.step_budget = max(GAME_SHARE * steps, FEWEST_GAME_STEPS)
 
-    def _roll_out(self, policy: Policy, task: Task, episodes: int, seed: int) -> tuple[Scores, Metrics]:
+    def _roll_out(
+        self, policy: Policy, task: Task, episodes: int, seed: int, share: float = 1
+    ) -> tuple[Scores, Metrics]:
         """The scores, with the mean learned return and the gap, where there are those."""
         watchers: list[Any] = [ReturnWatcher(self.reward.function(task))] if self.reward else []
         watchers += [GapWatcher(self.gap)] if self.gap else []
-        scores = roll_out(policy, task, episodes, seed, watchers=watchers)
+        scores = roll_out(policy, task, episodes, seed, watchers=watchers, step_budget=share * self.step_budget)
         return scores, {name: value for each in watchers for name, value in each.measured().items()}
 
     def curve_point(self, policy: Policy, step: int) -> Metrics:
         # Gaps are compared with each other, so they share their starts.
         seed = derive_seed(self.seed, "curve", 0 if self.gap else step)
-        scores, measured = self._roll_out(policy, self.brief, self.curve_episodes, seed)
+        scores, measured = self._roll_out(policy, self.brief, self.curve_episodes, seed, 2 / self.points)
         point = {"return": scores.returns.mean(), "length": scores.lengths.mean()} | measured
         return {name if name == GAP else f"eval_{name}": value for name, value in point.items()}
 
@@ -66,17 +76,18 @@ class Scorer:
         if "demo_return" not in result:
             return result
         random = RandomPolicy(self.task.action_space)
-        floor = roll_out(random, self.task, FINAL_EPISODES, derive_seed(0, "random")).returns.mean()
+        seed = derive_seed(0, "random")
+        floor = roll_out(random, self.task, FINAL_EPISODES, seed, step_budget=self.step_budget).returns.mean()
         span = result["demo_return"] - floor
         return result | ({"random_return": floor, "normalized_score": (returned - floor) / span} if span else {})
 
 
-def bounds_beside_best(setup: Setup, policy: Policy) -> dict[str, Any]:
+def bounds_beside_best(setup: Setup, policy: Policy, episodes: int | None) -> dict[str, Any]:
     """The verdict that `rlx evaluate` would give, where the policy's reward has a posterior."""
     reward = setup.reward
     if reward is None or reward.posterior is None:
         return {}
-    measurer = measurer_for(setup.task, reward, setup.compute, setup.seed, setup.delta)
+    measurer = measurer_for(setup.task, reward, setup.compute, setup.seed, setup.delta, episodes)
     own, best = reward.judge(measurer.measure("", policy), setup.delta), reward.judge(reward.best_row(), setup.delta)
     kept = {key: own[key] for key in ("lower_bound", "prob_beats_best_demo", "suspect", "reason")}
     return kept | {"best_demo_lower_bound": best["lower_bound"], "delta": setup.delta}

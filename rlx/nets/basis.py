@@ -17,19 +17,21 @@ SHARES = {
     "length": 6, "terminated": 6, "effort": 6, "moved": 1, "action": 2,
     "linear": 24, "end": 4, "square": 7, "waves": 10, "change": 4, "size": 7, "end_size": 4,
     "deviation": 4, "distance": 4, "end_side": 4, "end_band": 4, "square_change": 2, "size_change": 2,
-    "end_radius": 4, "radius": 4, "radius_change": 2, "gap": 6,
+    "end_radius": 4, "end_rest": 3, "radius": 4, "radius_change": 2, "gap": 6,
     "band_change": 32, "band_motion": 24, "cell_motion": 8, "row_jump": 40, "column_jump": 16,
 }  # fmt: skip
 """Each family's part of the prior, which its features share. Where there are too many, the later families go."""
 MOST_FEATURES, SAMPLED_STEPS = 1024, 100_000
 MOST_INPUTS, MOST_GAP_INPUTS = 768, 16
-ACTING = ("action", "effort", "terminated", "end", "end_size", "end_side", "end_band", "end_radius")
+ACTING = ("action", "effort", "terminated", "end", "end_size", "end_side", "end_band", "end_radius", "end_rest")
 SHAPES = ("square", "size", "deviation", "distance")
 """These families end with the actions."""
 LEVELS = (*SHAPES, "action", "linear", "waves", "radius", "gap")
 CHANGES = ("change", "square_change", "size_change", "radius_change")
 STEADINESS = (0.1, 0.7)
 """A feature's SD between episodes over its SD between steps. Below the first, even its family's share is cut."""
+AT_REST = 0.01
+"""In SDs a step. Coming to rest is seldom the same ending as being stopped."""
 WAVES, WAVE_LENGTHS = 96, (1.0, 2.0)
 SAMPLED_IMAGES, IMAGE_BATCH = 20_000, 128
 
@@ -139,6 +141,11 @@ class Basis:
         counts = {name: size if name in ACTING else shaped * (name in SHAPES) for name, size in self._sizes.items()}
         return np.concatenate([np.arange(size)[::-1] < counts[name] for name, size in self._sizes.items()])
 
+    @property
+    def changes(self) -> np.ndarray:
+        """Which features add up to the difference between where a vector starts and where it ends."""
+        return np.repeat([name in CHANGES for name in self._sizes], list(self._sizes.values()))
+
     @cached_property
     def _sizes(self) -> dict[str, int]:
         """Of the families that are kept."""
@@ -197,6 +204,7 @@ class Basis:
             "end_side": lambda: _soft_sign(end, over),
             "end_band": lambda: _soft_sign(self.scalers["end_sizes"](abs(after))[1], over),
             "end_radius": lambda: _soft_sign(self.scalers["end_radii"](_radii(raw))[1], over),
+            "end_rest": lambda: over * (abs(x - before) < AT_REST).all(axis=1, keepdims=True),
             "waves": lambda: np.cos(x @ self.frequencies + self.phases),
         }
         return plain | shapes

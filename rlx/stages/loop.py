@@ -78,11 +78,16 @@ class Session:
             raise Interrupted(f"stopped at step {learner.step:,} and saved. Repeat the command to resume.")
 
     def train(
-        self, learner: Learner, steps: int, evaluate: Callable[[], Metrics] = dict, stop: Callable[[], bool] = bool
+        self,
+        learner: Learner,
+        steps: int,
+        evaluate: Callable[[], Metrics] = dict,
+        stop: Callable[[], bool] = bool,
+        rows: int = ROWS,
     ) -> None:
         """Run to `steps` or until `stop`, with rows of metrics that are denser early on."""
         self.resume(learner)
-        marks = steps * (np.arange(1, ROWS + 1) / ROWS) ** 1.5
+        marks = steps * (np.arange(1, rows + 1) / rows) ** 1.5
         passed = min(self.rows, int(np.sum(marks <= learner.step)))
 
         def on_round(metrics: Metrics) -> None:

@@ -138,11 +138,12 @@ def _train_policy(session: Session, method: Any, setup: Setup, steps: int | None
     from rlx.evaluation.scoring import Scorer, bounds_beside_best
     from rlx.evaluation.stopping import EarlyStopping
 
-    scorer, actor, result = Scorer(setup, method.imitates(setup)), method.solve(setup), {}
+    most_steps = method.most_steps(setup) if steps is None else steps
+    scorer, actor, result = Scorer(setup, method.imitates(setup), most_steps), method.solve(setup), {}
     if actor:
         actor.save(setup.folder / POLICY)
     else:
-        learner, most_steps = method.learner(setup), method.most_steps(setup) if steps is None else steps
+        learner = method.learner(setup)
         stopping = EarlyStopping(learner, most_steps) if steps is None and scorer.gap else None
 
         def evaluate() -> Metrics:
@@ -153,7 +154,9 @@ def _train_policy(session: Session, method: Any, setup: Setup, steps: int | None
             return point
 
         with _page(learner.desk if method.asks_person else None, setup, port):
-            session.train(stopping or learner, most_steps, evaluate, stopping.stalled if stopping else bool)
+            session.train(
+                stopping or learner, most_steps, evaluate, stopping.stalled if stopping else bool, scorer.points
+            )
         result = {"steps": learner.step}
         if stopping and stopping.gaps:
 
@@ -164,7 +167,8 @@ def _train_policy(session: Session, method: Any, setup: Setup, steps: int | None
             _rewind(learner.actor, setup, result["kept_step"])
         actor, result = learner.actor, result | method.save(setup, learner)
     same_env = setup.reward is not None and setup.reward.run.env == setup.env
-    return result | scorer.final(actor, method.yardstick(setup), same_env) | bounds_beside_best(setup, actor)
+    result |= scorer.final(actor, method.yardstick(setup), same_env)
+    return result | bounds_beside_best(setup, actor, result["episodes"] if setup.task.can_stall else None)
 
 
 def _rewind(actor: Any, setup: Setup, step: int) -> Any:

@@ -215,12 +215,10 @@ def test_breakout_from_pixels_to_a_caught_noop():
 
 @pytest.mark.slow
 def test_default_breakout_run_orders_held_out_games():
-    from bench_rex_atari import learned_returns
-
-    from rlx.data.preferences import ranked_pairs
-    from rlx.inference.folds import share_in_order
+    from bench_rex_atari import orderings
 
     held_out = load_demonstrations(data("own/breakout_test.jsonl"), None)
     result("train", "algo=brex", "env=breakout", "run=rex")
     result("mcmc", "run=rex")
-    assert share_in_order(learned_returns(Path("rex"), held_out.episodes), ranked_pairs(held_out.returns)) >= 0.9
+    ordered, where_shorter, steps = orderings(Path("rex"), held_out)
+    assert ordered >= 0.95 and where_shorter >= 0.7 and steps >= 0.7

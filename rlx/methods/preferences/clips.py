@@ -39,10 +39,10 @@ class Clip:
         return float(recorded.rewards[self.episodes.offsets[self.number] :][self.start : self.end].sum())
 
 
-def clip_length(task: Task, random: Episodes | None) -> int:
-    """An ending outweighs any short clip, so only long ones can say how many steps it is worth."""
+def clip_lengths(task: Task, random: Episodes | None) -> list[int]:
+    """Longest first. Short clips tell most about each step, but only long ones can say how many an ending is worth."""
     long = random is not None and random.terminated.any() and not is_image(task.observation_space)
-    return min(LONG if long else SHORT, task.horizon)
+    return sorted({min(each, task.horizon) for each in (SHORT, LONG if long else SHORT)}, reverse=True)
 
 
 def cut_clips(episodes: Episodes, count: int, length: int, rng: np.random.Generator, seed: int | None) -> list[Clip]:

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import math
 import time
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -18,16 +19,16 @@ from rlx.inference.posterior import Posterior
 from rlx.inference.risk import Risk
 from rlx.methods.base.setup import Setup
 from rlx.methods.preferences.belief import Comparisons
-from rlx.methods.preferences.clips import Clip, clip_length, cut_clips
+from rlx.methods.preferences.clips import Clip, clip_lengths, cut_clips
 from rlx.methods.preferences.desk import Answer, ClipDesk, Pair
 from rlx.methods.preferences.teachers import Teacher
 from rlx.rl.caution import CautiousReward
 from rlx.rl.optimizer import PolicyOptimizer
 from rlx.rl.reinforcement import ReinforcementLearner
 
-ROUNDS, ASKING_SHARE = 12, 0.65
+ROUNDS, ASKING_SHARE = 12, 0.8
 """The rounds fall in that share of training, closer together at first, when the policy changes fastest."""
-FRESH_START, FEWEST_STEPS_TO_RESTART = 6, 250_000
+FRESH_START, FEWEST_STEPS_TO_RESTART = 5, 300_000
 """At that round the policy starts afresh, or it would keep the gait that the first, rough rewards gave it."""
 CANDIDATES, GIVEN_PAIRS, IN_HAND = 160, 12, 8
 ANSWERS = "answers"
@@ -40,11 +41,11 @@ class PreferenceLearner(ReinforcementLearner):
         shown = setup.demonstrations.episodes if setup.sources.demos else None
         super().__init__(optimizer, setup.seed, not (setup.start or shown), _indifferent, settings.novelty)
         self.task, self.settings, self.delta, self.teacher = setup.task, settings, setup.delta, teacher
-        self.clip = settings.clip or clip_length(setup.task, setup.random_episodes)
+        self.clips = [settings.clip] if settings.clip else clip_lengths(setup.task, setup.random_episodes)
         self.desk = ClipDesk(setup.folder / ANSWERS, settings.labels)
         self.given = self._over_random(shown, setup.random_episodes) if shown and setup.random_episodes else []
         self.span = ASKING_SHARE * min(setup.steps or math.inf, optimizer.settings.decay_steps)
-        self.round, self.used, self.episode_length = -1, list[Answer](), float(self.clip)
+        self.round, self.used, self.episode_length = -1, list[Answer](), float(self.clips[0])
         restarts = self.adapt_inputs and not optimizer.replays and self.span >= FEWEST_STEPS_TO_RESTART
         weights = {name: each.clone() for name, each in optimizer.policy.state_dict().items()}
         self.untrained = weights if restarts else None
@@ -54,7 +55,7 @@ class PreferenceLearner(ReinforcementLearner):
     def _over_random(self, shown: Episodes, random: Episodes) -> list[Answer]:
         """Demonstrations count as a few answers: that their clips are better than random ones."""
         rng = stream(self.seed, "given")
-        sides = (cut_clips(each, GIVEN_PAIRS, self.clip, rng, None) for each in (shown, random))
+        sides = (cut_clips(each, GIVEN_PAIRS, self.clips[0], rng, None) for each in (shown, random))
         return [Answer("", left.steps, right.steps, "left", -1) for left, right in zip(*sides, strict=False)]
 
     def advance(self) -> Metrics:
@@ -107,22 +108,33 @@ class PreferenceLearner(ReinforcementLearner):
         rng = stream(self.seed, f"questions {batch}", self.step)
         seed = int(rng.integers(2**30))
         recorded = record_briefly(self.actor, self.task, seed)
-        episodes, replayable = recorded.episodes, self.task.make_screen and not self.task.paint
+        episodes, replay = recorded.episodes, seed if self.task.make_screen and not self.task.paint else None
         self.episode_length, self.desk.policy = float(episodes.lengths.mean()), Footage(episodes.first(1), seed)
-        clips = cut_clips(episodes, max(CANDIDATES, 4 * count), self.clip, rng, seed if replayable else None)
+        shares = np.bincount(np.arange(count) % len(self.clips), minlength=len(self.clips)).tolist()
+        kinds = [
+            self._pairs_of(cut_clips(episodes, max(CANDIDATES, 4 * share), length, rng, replay), length, share, rng)
+            for length, share in zip(self.clips, shares, strict=True)
+        ]
+        return [pair for turn in zip_longest(*kinds) for pair in turn if pair], recorded
+
+    def _pairs_of(
+        self, clips: list[Clip], length: int, count: int, rng: np.random.Generator
+    ) -> list[tuple[Clip, Clip]]:
         if self.belief and self.settings.questions == "chosen":
-            comparisons, posterior = self.belief
-            pairs = comparisons.choose_pairs(posterior, Episodes.join([each.steps for each in clips]), count, rng)
+            (comparisons, posterior), steps = self.belief, Episodes.join([each.steps for each in clips])
+            pairs = comparisons.choose_pairs(posterior, steps, max(self.fitted_length / length, 1), count, rng)
         else:
             order = rng.permutation(len(clips)).tolist()
             pairs = list(zip(order[::2], order[1::2], strict=False))[:count]
-        return [(clips[left], clips[right]) for left, right in pairs], recorded
+        return [(clips[left], clips[right]) for left, right in pairs]
 
     def comparisons(self, answers: list[Answer]) -> Comparisons:
         answers = [each for each in (*self.given, *answers) if each.choice != "skip"]
         if not answers:
             raise InputError("no question was answered, so there is no reward to learn. Start again in another run=.")
-        return Comparisons.of(answers, self.task, max(self.episode_length / self.clip, 1), self.seed)
+        longer = np.array([max(each.left.steps, each.right.steps) for each in answers])
+        lengths = np.where(longer <= self.clips[-1], self.clips[-1], self.clips[0])
+        return Comparisons.of(answers, self.task, np.maximum(self.episode_length / lengths, 1), self.seed)
 
     def _refit(self, answers: list[Answer]) -> None:
         self.used, self.fitted_length = answers, self.episode_length
