@@ -18,10 +18,11 @@ class Adam:
         self.trained = self.parameters
         self.param_groups = [{"lr": lr}]
         self.weight_decay, self.eps = weight_decay, eps
+        self.steps = torch.zeros(len(self.parameters), device=self.parameters[0].device)
         self.moments = {
             "first": [torch.zeros_like(parameter) for parameter in self.parameters],
             "second": [torch.zeros_like(parameter) for parameter in self.parameters],
-            "steps": [torch.zeros((), device=parameter.device) for parameter in self.parameters],
+            "steps": list(self.steps),
         }
 
     def zero_grad(self) -> None:
@@ -36,8 +37,8 @@ class Adam:
     def step(self) -> None:
         gradients = [torch.zeros_like(each) if each.grad is None else each.grad for each in self.parameters]
         first, second, steps = self.moments.values()
-        # The kernels themselves: on a small network, torch's Python around them takes longer than they do.
-        torch._foreach_add_(steps, 1)
+        self.steps += 1
+        # The kernel itself: on a small network, torch's Python around it takes longer than it does.
         torch._fused_adamw_(
             *(self.parameters, gradients, first, second, [], steps),
             grad_scale=self._divisor(),

@@ -38,14 +38,17 @@ def in_numpy(layers: Iterable[nn.Module]) -> list[Callable[[np.ndarray], np.ndar
 class Dense:
     """Both passes through layers that are `is_dense`. Use it where torch records no gradients.
 
-    It holds on to the parameters' `grad`, as `FlatAdam` sets them, and writes over those.
+    It holds on to the parameters' `grad`, and each backward pass writes over those.
     """
 
     def __init__(self, layers: Iterable[nn.Module]) -> None:
-        self.layers = [
-            (type(layer), [each.data for each in layer.parameters()], [each.grad for each in layer.parameters()])
-            for layer in layers
-        ]
+        self.layers = []
+        for layer in layers:
+            parameters = list(layer.parameters())
+            for each in parameters:
+                if each.grad is None and each.requires_grad:
+                    each.grad = torch.zeros_like(each)
+            self.layers.append((type(layer), [each.data for each in parameters], [each.grad for each in parameters]))
         self.seen: list[Any] = []
 
     def __call__(self, x: Tensor) -> Tensor:

@@ -154,4 +154,6 @@ def load_weights(network: nn.Module, arrays: dict[str, Any]) -> None:
 
 def seed_torch(rng: np.random.Generator) -> None:
     """Seed the global generator that torch's initialisers and samplers draw from."""
-    torch.manual_seed(int(rng.integers(2**31)))
+    # Seeding the devices that a machine lacks takes milliseconds, in every round.
+    seed = torch.manual_seed if torch.accelerator.is_available() else torch.default_generator.manual_seed
+    seed(int(rng.integers(2**31)))

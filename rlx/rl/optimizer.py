@@ -61,9 +61,6 @@ class PolicyOptimizer:
             limits.append(int(horizon * self.step / (WHOLE_EPISODES_FROM * settings.decay_steps)))
         return min(horizon, max(limits))
 
-    def explore(self, obs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        return self.actor.raw_actions(obs, rng, sample=True)
-
     def log_prob(self, obs: Tensor, actions: Tensor) -> Tensor:
         """Of the policy that explores."""
         return self.actor.log_prob(obs, actions)
@@ -83,7 +80,7 @@ class PolicyOptimizer:
         for _ in range(self.settings.rollout):
             seen.append(self._keep(simulator.obs))
             steps_left = self.task.horizon - 1 - simulator.ages
-            raw = self.explore(seen[-1], rng)
+            raw = self.actor.raw_actions(seen[-1], rng, sample=True)
             raw = self._lapse(raw, rng, lapses) if lapses else raw
             actions = self.actor.to_actions(raw)
             next_obs, rewards, terminated, truncated = simulator.step(actions)

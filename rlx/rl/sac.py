@@ -1,5 +1,6 @@
 """Stable-Baselines3's SAC, with a learned reward computed afresh whenever a batch is drawn."""
 
+import math
 from copy import deepcopy
 from dataclasses import fields
 from typing import Any
@@ -17,12 +18,15 @@ from rlx.core.episodes import Transitions
 from rlx.core.protocols import Metrics, Reward, State
 from rlx.envs.task import Task
 from rlx.nets import networks
-from rlx.nets.actor import Actor
+from rlx.nets.actor import HIGHEST_LOG_STD, Actor
 from rlx.nets.adam import Adam
+from rlx.nets.dense import Dense
 from rlx.rl.optimizer import PolicyOptimizer, Rollout
 from rlx.rl.settings import Sac
 
 LOWEST_LOG_STD = -5.0
+ROWS_AT_ONCE = 2048
+"""Batches are drawn and given their rewards several at a time, which costs little more than one."""
 LOGGED = ("actor_loss", "critic_loss", "ent_coef")
 
 
@@ -78,6 +82,72 @@ class Networks(nn.Module):
         """No layer here behaves differently in training."""
 
 
+class DenseSAC(SAC):
+    """SB3's update with its gradients written out, for a dense policy."""
+
+    policy: Any
+
+    @torch.no_grad()
+    def train(self, gradient_steps: int, batch_size: int = 64) -> None:
+        policy, actor = self.policy, self.policy.explorer.actor
+        adams: list[Any] = [self.ent_coef_optimizer, self.critic.optimizer, self.actor.optimizer]
+        self._update_learning_rate(adams)
+        entropy_adam, critic_adam, actor_adam = adams
+        *body, last = actor.head
+        head = Dense(body), Dense([last]), Dense([actor.noise])
+        critics, targets = ([Dense(each) for each in side.pair] for side in (policy.critics, policy.targets))
+        weights, lagging = list(policy.critics.parameters()), list(policy.targets.parameters())
+        log_alpha, log = policy.log_entropy_weight, []
+        with torch.inference_mode():
+            for _ in range(gradient_steps):
+                batch = self.replay_buffer.sample(batch_size, None)  # type: ignore[union-attr]
+                obs, next_obs = actor.inputs.forward(batch.observations), actor.inputs.forward(batch.next_observations)
+                alpha, noise, next_noise = log_alpha.exp(), *(torch.randn_like(batch.actions) for _ in range(2))
+                next_actions, next_log_prob, _ = self._draw(*head, next_obs, next_noise)
+                joined = torch.cat([next_obs, next_actions], 1)
+                value = torch.minimum(*(target(joined) for target in targets)).sub_(alpha * next_log_prob)
+                aim = torch.addcmul(batch.rewards, batch.dones.logical_not(), value, value=self.gamma)
+                joined, errors = torch.cat([obs, batch.actions], 1), []
+                for critic in critics:
+                    errors.append(critic(joined).sub_(aim))
+                    critic.backward(errors[-1] / batch_size)
+                critic_adam.step()
+
+                actions, log_prob, backward = self._draw(*head, obs, noise)
+                joined = torch.cat([obs, actions], 1)
+                first, second = (critic(joined) for critic in critics)
+                shares = (first <= second) / -batch_size, (first > second) / -batch_size
+                slopes = (critic.backward(share, False, True) for critic, share in zip(critics, shares, strict=True))
+                backward(torch.add(*slopes)[:, obs.shape[1] :], alpha / batch_size)
+                actor_adam.step()
+                log_alpha.grad = -log_prob.mean(0).add_(self.target_entropy)  # type: ignore[arg-type]
+                entropy_adam.step()
+                torch._foreach_lerp_(lagging, weights, self.tau)
+                log.append(torch.cat([alpha.expand(batch_size, 1), log_prob, first, second, *errors], 1))
+        alphas, log_probs, first, second, *errors = torch.cat(log).T
+        self.logger.record("train/ent_coef", alphas.mean().item())
+        self.logger.record("train/actor_loss", (alphas * log_probs - torch.minimum(first, second)).mean().item())
+        self.logger.record("train/critic_loss", torch.cat(errors).square().mean().item())
+
+    def _draw(self, body: Dense, mean: Dense, spread: Dense, obs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Any]:
+        """Squashed actions, their log pi, and the backward pass from a loss's slopes along those two."""
+        hidden = body(obs)
+        unclamped = spread(hidden)
+        log_std = unclamped.clamp(LOWEST_LOG_STD, HIGHEST_LOG_STD)
+        offsets = log_std.exp().mul_(noise)
+        actions = mean(hidden).add_(offsets).tanh_()
+        flatness = torch.addcmul(torch.ones_like(actions), actions, actions, value=-1)
+        padded = flatness + 1e-6
+        costs = padded.log().add_(log_std).addcmul_(noise, noise, value=0.5).sum(1, keepdim=True)
+
+        def backward(to_actions: Tensor, to_log_prob: Tensor) -> None:
+            slope = torch.addcmul(to_actions, actions / padded, to_log_prob, value=2).mul_(flatness)
+            to_log_std = (slope * offsets).sub_(to_log_prob).mul_(unclamped == log_std)
+            body.backward(mean.backward(slope, to_inputs=True).add_(spread.backward(to_log_std, to_inputs=True)))
+
+        return actions, costs.add_(0.5 * noise.shape[1] * math.log(2 * math.pi)).neg_(), backward
+
+
 class SacOptimizer(PolicyOptimizer):
     """It is also the replay buffer that SB3 samples from."""
 
@@ -89,6 +159,7 @@ class SacOptimizer(PolicyOptimizer):
         super().__init__(task, actor, settings, seed, device)
         self.policy = Networks(actor, settings).to(device)
         self.replay: dict[str, np.ndarray] = {}
+        self.drawn: list[ReplayBufferSamples] = []
         self.relabel: Reward | None = None
         self.absorbing: Reward | None = None
         self.adams = {
@@ -100,7 +171,8 @@ class SacOptimizer(PolicyOptimizer):
 
     def _make_sb3(self) -> Any:
         settings, policy = self.settings, self.policy
-        sb3: Any = SAC("MlpPolicy", None, gamma=settings.gamma, tau=settings.tau, _init_setup_model=False)  # type: ignore[arg-type]
+        kind = DenseSAC if self.actor.is_dense else SAC
+        sb3: Any = kind("MlpPolicy", None, gamma=settings.gamma, tau=settings.tau, _init_setup_model=False)  # type: ignore[arg-type]
         sb3.policy, sb3.actor, sb3.critic, sb3.critic_target = policy, policy.explorer, policy.critics, policy.targets
         sb3.actor.optimizer, sb3.critic.optimizer, sb3.ent_coef_optimizer = self.adams.values()
         sb3.log_ent_coef, sb3.target_entropy = policy.log_entropy_weight, -float(len(self.actor.log_std))
@@ -108,11 +180,6 @@ class SacOptimizer(PolicyOptimizer):
         sb3.lr_schedule = LinearSchedule(settings.lr, settings.final_lr, end_fraction=1.0)
         sb3.set_logger(Logger(None, []))
         return sb3
-
-    @torch.inference_mode()
-    def explore(self, obs: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        mean, log_std = (part.cpu().numpy() for part in self.policy.explorer(self.tensor(obs)))
-        return mean + np.exp(log_std) * rng.standard_normal(mean.shape, np.float32)
 
     def log_prob(self, obs: Tensor, actions: Tensor) -> Tensor:
         explorer = self.policy.explorer
@@ -142,6 +209,12 @@ class SacOptimizer(PolicyOptimizer):
         return Transitions(*(self.replay[field.name][: self.step] for field in fields(Transitions)))
 
     def sample(self, size: int, env: None) -> ReplayBufferSamples:
+        if not self.drawn:
+            columns = (column.split(size) for column in self._draw(size * max(1, ROWS_AT_ONCE // size)))
+            self.drawn = [ReplayBufferSamples(*batch) for batch in zip(*columns, strict=True)]
+        return self.drawn.pop()
+
+    def _draw(self, size: int) -> tuple[Tensor, ...]:
         steps = self.experience()
         rows = torch.randint(len(steps), (size,)).numpy()
         batch = steps[rows]
@@ -153,9 +226,7 @@ class SacOptimizer(PolicyOptimizer):
             rewards[batch.terminated] += self.settings.gamma / (1 - self.settings.gamma) * later
         rewards = rewards + self.replay["bonus"][rows] if "bonus" in self.replay else rewards
         obs, actions, next_obs, terminated = map(self.tensor, vars(batch).values())
-        return ReplayBufferSamples(
-            obs, self._unit(actions), next_obs, terminated.float()[:, None], self.tensor(rewards)[:, None]
-        )
+        return obs, self._unit(actions), next_obs, terminated.float()[:, None], self.tensor(rewards)[:, None]
 
     def update(self, rollout: Rollout, rewards: np.ndarray | Reward, absorbing: Reward | None = None) -> Metrics:
         settings, sb3, self.absorbing = self.settings, self.sb3, absorbing
@@ -165,6 +236,7 @@ class SacOptimizer(PolicyOptimizer):
             self._store({"rewards": rewards})
         if self.step < settings.warm_up:
             return {}
+        self.drawn = []  # what is left has old rewards, and is in no checkpoint
         sb3._current_progress_remaining = 1 - self.step / settings.decay_steps
         sb3.train(max(1, round(settings.updates_per_step * len(rollout.transitions))), settings.batch)
         return {f"sac/{name}": float(sb3.logger.name_to_value[f"train/{name}"]) for name in LOGGED}

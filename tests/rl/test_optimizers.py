@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from conftest import task_of
-from stable_baselines3 import PPO
+from stable_baselines3 import PPO, SAC
 
 from rlx.core.errors import InputError
 from rlx.nets.actor import Actor
@@ -16,7 +16,7 @@ from rlx.nets.adam import FlatAdam
 from rlx.nets.networks import to_tensor
 from rlx.rl.optimizer import PolicyOptimizer
 from rlx.rl.ppo import DensePPO, PpoOptimizer
-from rlx.rl.sac import SacOptimizer
+from rlx.rl.sac import DenseSAC, SacOptimizer
 from rlx.rl.settings import Ppo, Sac
 from rlx.store.tensors import load_state, save_state
 
@@ -29,8 +29,9 @@ SETTINGS = Sac(
 
 def optimizer_for(task, kind=SacOptimizer, **changes):
     torch.manual_seed(0)
-    actor = Actor.untrained(task, SETTINGS.hidden, SETTINGS.activation, SETTINGS.log_std)
-    return kind(task, actor, replace(SETTINGS, **changes), 0, torch.device("cpu"))
+    settings = replace(SETTINGS, **changes)
+    actor = Actor.untrained(task, settings.hidden, settings.activation, settings.log_std)
+    return kind(task, actor, settings, 0, torch.device("cpu"))
 
 
 @pytest.mark.parametrize(
@@ -53,6 +54,20 @@ def test_the_dense_update_is_sb3s_ppo(env, activation):
         results.append((optimizer.policy.state_dict(), metrics))
     assert metrics["ppo/clip_fraction"] > 0.05
     torch.testing.assert_close(*results, atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize(("activation", "log_std"), [("ReLU", -0.5), ("SiLU", -0.5), ("Tanh", -4.99)])
+def test_the_dense_update_is_sb3s_sac(activation, log_std):
+    task, results = task_of("env=hopper"), []
+    for kind in (DenseSAC, SAC):
+        sizes = {"hidden": [8, 8], "rollout": 40, "batch": 32, "updates_per_step": 0.05, "restart_every": None}
+        optimizer = optimizer_for(task, activation=activation, log_std=log_std, **sizes)
+        assert type(optimizer.sb3) is DenseSAC
+        optimizer.sb3.__class__ = kind
+        metrics = optimizer.update(*optimizer.collect(np.random.default_rng(0)))
+        results.append((optimizer.policy.state_dict(), metrics))
+    assert optimizer.experience().terminated.any() or log_std < -1
+    torch.testing.assert_close(*results, atol=1e-4, rtol=1e-3)
 
 
 @pytest.mark.parametrize("activation", ["Tanh", "ReLU", "SiLU", "ELU"])
@@ -80,8 +95,10 @@ def test_a_saved_sac_policy_draws_with_the_noise_that_it_explored_with(trained):
     optimizer, obs = trained
     optimizer.actor.save(Path("policy.safetensors"))
     drawn = Actor.load(Path("policy.safetensors")).raw_actions(obs, np.random.default_rng(1), sample=True)
-    np.testing.assert_allclose(drawn, optimizer.explore(obs, np.random.default_rng(1)), atol=1e-6)
-    assert optimizer.policy.explorer(torch.as_tensor(obs))[1].std() > 0.01
+    mean, log_std = (each.detach().numpy() for each in optimizer.policy.explorer(torch.as_tensor(obs)))
+    noise = np.random.default_rng(1).standard_normal(mean.shape, np.float32)
+    np.testing.assert_allclose(drawn, mean + np.exp(log_std) * noise, atol=1e-5)
+    assert log_std.std() > 0.01
 
 
 def test_a_sac_policy_from_0_1_0_keeps_its_actions_and_invents_no_noise(trained):
