@@ -17,7 +17,7 @@ from harness import fresh_folder, print_table, read_jsonl, report_target, run_rl
 from rlx.envs.settings import GymEnv, make_task
 from rlx.envs.simulator import Simulator
 
-CORES, ENVS, STEP_SECONDS, STEPS = len(os.sched_getaffinity(0)), 16, 1e-3, 10_240
+CORES, ENVS, STEP_SECONDS, STEPS = len(os.sched_getaffinity(0)), 32, 1e-3, 20_480
 
 
 class Slow(gym.Env):
@@ -51,7 +51,7 @@ def main(sleep: bool) -> None:
         actions = np.zeros((100, ENVS, 2), np.float32)
         steps_per_second(simulator, actions[:20])  # the trial, and the start of the workers
         alone, run = steps_per_second(simulator, actions), folder / str(threads)
-        env = ["env=gym", f"env.id={name}", f"env.kwargs.sleep={sleep}", f"rl.envs={ENVS}"]
+        env = ["env=gym", f"env.id={name}", f"env.kwargs.sleep={sleep}"]
         result = run_rlx("train", "algo=rl", *env, f"steps={STEPS}", f"threads={threads}", f"run={run}")
         first, *_, last = read_jsonl(run / "metrics.jsonl")
         rate = (last["step"] - first["step"]) / (last["seconds"] - first["seconds"])

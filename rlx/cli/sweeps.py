@@ -21,6 +21,7 @@ from rlx.config.overrides import items_of, key_of, value_of
 from rlx.core import plugins
 from rlx.core.errors import FolderBusy, InputError, RlxError
 from rlx.envs.settings import RecordedEnv
+from rlx.nets.compute import usable_cores
 from rlx.store.files import write_text
 from rlx.store.folders import wait_for
 
@@ -146,9 +147,7 @@ class Sweep:
                 wait_for(busy.folder)
 
     def _threads(self) -> int | None:
-        from joblib import cpu_count  # unlike Python's, it knows a container's quota
-
-        config, cores = HydraConfig.get(), cpu_count()
+        config, cores = HydraConfig.get(), usable_cores()
         launcher = config.runtime.choices["hydra/launcher"]
         if launcher == "joblib":
             workers = config.launcher.n_jobs if config.launcher.n_jobs > 0 else cores + 1 + config.launcher.n_jobs

@@ -28,7 +28,7 @@ from rlx.envs.settings import Env, env_settings
 from rlx.inference.settings import Mcmc
 from rlx.methods.base.method import make_method
 from rlx.methods.ranking.settings import Pretrain
-from rlx.nets.compute import Compute
+from rlx.nets.compute import Compute, usable_cores
 from rlx.rl.settings import OPTIMIZERS
 from rlx.store.folders import StageFolder
 
@@ -53,7 +53,7 @@ class Job:
 
     @property
     def compute(self) -> Compute:
-        return Compute(self.options.threads or os.process_cpu_count() or 1, self.options.device)
+        return Compute(self.options.threads or usable_cores(), self.options.device)
 
     @property
     def typed(self) -> set[str]:

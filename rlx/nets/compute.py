@@ -11,6 +11,12 @@ if TYPE_CHECKING:
     from rlx.envs.task import Task
 
 
+def usable_cores() -> int:
+    from joblib import cpu_count  # unlike Python's, it knows a container's quota
+
+    return int(cpu_count())
+
+
 @dataclass(frozen=True)
 class Compute:
     threads: int = 1

@@ -93,6 +93,20 @@ def test_clips_have_one_length_unless_they_terminate():
     assert len({each.steps for each in ended}) > 4 and {each.observations[-1, 0] for each in ended} == {129}
 
 
+def test_where_random_actions_end_episodes_pairs_are_short_and_long_by_turns():
+    keys = ("env=cartpole", "algo.teacher=oracle", "algo.labels=12", "steps=1", "run=both")
+    result(*SMALL[:2], *SMALL[3:], *keys)
+    longer = [max(each.left.steps, each.right.steps) for each in ClipDesk(Path("both/answers"), 12).answers]
+    assert max(longer[1::2]) <= 25 < max(longer[::2])
+
+
+def test_answers_about_images_give_a_reward_and_a_posterior():
+    keys = ("env=gym", "env.id=pixel_task:Chase-v0", "algo.teacher=oracle", "algo.labels=8", "steps=256", "run=chase")
+    assert result(*SMALL, *keys)["labels"] == 8
+    result("mcmc", "run=chase", "mcmc.ess=100", "mcmc.rhat=1.5")
+    assert np.isfinite(result("evaluate", "run=chase", "episodes=2")["policies"][0]["mean"])
+
+
 def test_demonstrations_give_a_start_and_bad_teachers_are_refused():
     result("demos", "env=cartpole", "demo_episodes=3", "out=shown.npz")
     keys = ("env=cartpole", "algo.teacher=oracle", "algo.labels=2", "steps=1")
