@@ -2,11 +2,13 @@
 
 import io
 import re
+import runpy
 import shlex
+from pathlib import Path
 from unittest import mock
 
 import pytest
-from conftest import TESTS, run
+from conftest import TESTS, result, run
 
 from rlx.cli.sweeps import expand
 from rlx.config.job import compose
@@ -19,7 +21,7 @@ SMALL = {
     "evaluate": ["episodes=1", "threads=1"],
     "rank": ["terminal=true", "questions=1", "threads=1"],
 }
-NOT_QUICK = re.compile(r"breakout|hopper|launcher|plugins|my_|out/mine|out/files|=[\w/]+\.(npz|csv|zip)|\.zip")
+NOT_QUICK = re.compile(r"breakout|hopper|launcher|plugins|my_|out/mine|out/files|parking|out/reward|=[\w/]+\.(npz|csv|zip)|\.zip")
 """Commands that take long, or that stand for a reader's own files."""
 
 
@@ -52,3 +54,14 @@ def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\(([\w/.-]*)#?([\w-]*)\)", page.read_text()):
         target = page.parent / file if file else page
         assert target.exists() and (not anchor or anchor in anchors(target)), (file, anchor)
+
+
+@pytest.mark.slow
+def test_the_tutorial_ends_with_a_policy_that_is_bounded_above_the_recordings(monkeypatch):
+    page = TESTS.parent / "docs/tutorial.md"
+    for name, code in re.findall(r"```python\n# (\S+)\n(.*?)```", page.read_text(), re.DOTALL):
+        Path(name).write_text(code)
+    monkeypatch.syspath_prepend(Path.cwd())
+    runpy.run_path("record.py")
+    policy, _, random = [result(*words) for words in commands(page)][-1]["policies"]
+    assert policy["lower_bound"] > max(random["mean"], 0)

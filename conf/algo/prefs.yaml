@@ -6,7 +6,7 @@ algo:
   teacher: person # or oracle, by the true reward; or module:function
   mistakes: 0.0 # the share of the oracle's answers that are reversed
   questions: chosen # for what they would tell; or random
-  clip: null # steps: 25, or 200 on vectors where random actions can end an episode
+  clip: null # steps: 25, and by turns 200 on vectors where random actions can end an episode
   mean_weight: 0.8 # of the posterior mean; the rest is on the worst delta of the draws
   novelty: 0.0 # an early bonus for rarely seen states, in SDs of the reward
   clone_steps: 2000 # with demos=, first clone them for this many updates

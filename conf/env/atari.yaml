@@ -2,7 +2,7 @@
 env:
   kind: atari
   game: null
-  mask: null # [[first, last], ...]: rows of the 84 x 84 frame hidden from rewards; known for eleven games
+  mask: null # [[first, last], ...]: rows of the 84 x 84 frame hidden from rewards; known for thirteen games
   horizon: 27000
 rl:
   envs: 32
