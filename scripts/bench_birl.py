@@ -1,11 +1,12 @@
 """Bayesian IRL's sampler beside a single chain that runs value iteration for every proposal, and its cost by size.
 
-usage: python scripts/bench_birl.py [speed] [scale]
+usage: python scripts/bench_birl.py [speed] [scale] [large]
 """
 
 import sys
 import time
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from harness import fresh_folder, print_table, report_target, run_parts, run_rlx
@@ -72,19 +73,26 @@ def speed() -> list[bool]:
     return [report_target("lowest ratio", min(ratios), 50)]
 
 
-def scale() -> list[bool]:
-    folder, rows, met = fresh_folder("birl_scale"), [], []
-    for index, (size, features, extra) in enumerate(
-        [(6, 4, []), (6, 4, ["algo.per_state=true"]), (16, 8, ["env.slip=0.1"]), (32, 16, [])]
-    ):
+def converge(part: str, worlds: list[tuple[int, int, list[str]]]) -> list[dict[str, Any]]:
+    folder, rows, results = fresh_folder(f"birl_{part}"), [], []
+    for index, (size, features, extra) in enumerate(worlds):
         words = ["algo=birl", "env=gridworld", f"env.size={size}", f"env.features={features}", "env.seed=11", *extra]
-        result = run_rlx("mcmc", *words, f"run={folder / str(index)}")
+        results.append(result := run_rlx("mcmc", *words, f"run={folder / str(index)}"))
         figures = (f"{result[key]:,.0f}" for key in ("ess_min", "wall_seconds", "peak_mb"))
         rows.append((f"{size} x {size}", features, " ".join(extra), f"{result['rhat_max']:.4f}", *figures))
-        met.append(result["converged"])
     print_table(["grid", "features", "other keys", "R-hat", "ESS", "seconds", "peak MB"], rows)
-    return met
+    return results
+
+
+def scale() -> list[bool]:
+    worlds = [(6, 4, []), (6, 4, ["algo.per_state=true"]), (16, 8, ["env.slip=0.1"])]
+    return [result["converged"] for result in converge("scale", worlds)]
+
+
+def large() -> list[bool]:
+    (result,) = converge("large", [(32, 16, [])])
+    return [result["converged"], report_target("seconds", result["wall_seconds"], 30, at_most=True)]
 
 
 if __name__ == "__main__":
-    run_parts([speed, scale], sys.argv[1:])
+    run_parts([speed, scale, large], sys.argv[1:])

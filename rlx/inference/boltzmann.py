@@ -3,11 +3,11 @@
 import numpy as np
 
 from rlx.envs.mdp import TabularMdp
-from rlx.envs.planning import Planner
+from rlx.envs.planning import Planner, first_best
 
 MOST_LIBRARY_FEATURES = 32
 LIBRARY_VALUES = 2**24
-MOST_POLICIES = 256
+MOST_POLICIES, MOST_RIVALS = 256, 12
 
 
 def log_softmax(logits: np.ndarray) -> np.ndarray:
@@ -30,14 +30,31 @@ class PolicyLibrary:
 
     def __init__(self, planner: Planner, weights: np.ndarray, visited: np.ndarray) -> None:
         mdp = planner.mdp
-        room = np.clip(LIBRARY_VALUES // (mdp.features.size * (1 + mdp.actions)), 1, MOST_POLICIES)
-        policies = np.unique(planner.optimal_q(mdp.features @ weights[:room].T).argmax(axis=1).T, axis=0)
-        self.values = planner.successor_features(policies)
+        weights = weights[: np.clip(LIBRARY_VALUES // mdp.features.size, 1, MOST_POLICIES)]
+        policies = np.ascontiguousarray(planner.optimal_q(mdp.features @ weights.T).argmax(axis=1).T)
+        self.values = planner.successor_features(np.array(list({each.tobytes(): each for each in policies}.values())))
         self.totals = self.values.sum(axis=1).T
-        q = np.stack([planner.backup(mdp.features, each)[visited] for each in self.values])
-        advantages = (q - q.mean(axis=2, keepdims=True)).transpose(0, 2, 1, 3)
-        self.advantages = advantages.reshape(len(policies), -1, mdp.features.shape[1]).astype(np.float32)
-        """[policy, action and visited state, feature]"""
+        moves = planner.discounted[(planner.first_rows[visited] + np.arange(mdp.actions)[:, None]).ravel()]
+        reached = np.flatnonzero(moves.sum(axis=0))
+        self.moves = moves[:, reached].astype(np.float32)
+        """From the values of the states that are one step on, to Q[action and visited state] less the reward."""
+        self.arrivals = self.moves.T
+        self.rivals = self._rivals(reached, weights).astype(np.float32)
+        """[rival, reached state, feature]"""
+
+    def _rivals(self, states: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """In a large world no policy is the best everywhere, but in any one state only a few are ever the best.
+
+        Each state takes in turn the policy of the weights that its rivals so far serve worst.
+        """
+        best = self.best(weights)
+        optimal = np.vecdot(self.values[best[:, None], states], weights[:, None])
+        rivals: list[np.ndarray] = []
+        regrets = np.full(optimal.shape, np.inf)
+        while len(rivals) < MOST_RIVALS and regrets.max() > 1e-6 * np.abs(optimal).max():
+            rivals.append(self.values[best[regrets.argmax(axis=0)], states])
+            regrets = np.minimum(regrets, optimal - weights @ rivals[-1].T)
+        return np.stack(rivals)
 
     def best(self, weights: np.ndarray) -> np.ndarray:
         return (weights @ self.totals).argmax(axis=1)
@@ -66,11 +83,17 @@ class BoltzmannLikelihood:
     def gradient(self, weights: np.ndarray, temperature: float) -> np.ndarray:
         if self.library is None:
             return temperature * self._exact_gradient(weights)
-        advantages = self.library.advantages[self.library.best(weights)]
-        logits = advantages @ (self.beta * weights[..., None]).astype(np.float32)
-        policy = np.exp(log_softmax(logits.reshape(len(weights), -1, len(self.visited))))
-        surprise = (self.counts.T - self.visits * policy).astype(np.float32)
-        return temperature * self.beta * (surprise.reshape(len(weights), 1, -1) @ advantages)[:, 0]
+        library, count = self.library, len(weights)
+        rivals = library.rivals.reshape(-1, weights.shape[1])
+        values = (rivals @ (self.beta * weights.T).astype(np.float32)).reshape(len(library.rivals), -1, count)
+        logits = (library.moves @ values.max(axis=0)).reshape(-1, len(self.visited), count)
+        odds = np.exp(logits - logits.max(axis=0))
+        surprise = self.counts.T[..., None].astype(np.float32) - odds * (
+            self.visits[:, None].astype(np.float32) / odds.sum(axis=0)
+        )
+        winners = first_best(values) == np.arange(len(values), dtype=np.uint8)[:, None, None]
+        slopes = winners * (library.arrivals @ surprise.reshape(-1, count))
+        return temperature * self.beta * (slopes.reshape(-1, count).T @ rivals)
 
     def _exact_gradient(self, weights: np.ndarray) -> np.ndarray:
         q = self.optimal_q(weights)
