@@ -47,3 +47,10 @@ def ranking_problem(
     pairs = np.column_stack([first, (first + rng.integers(1, episodes, preferences)) % episodes])
     first_wins = (features @ truth)[pairs] @ [1, -1] > rng.logistic(size=preferences)
     return features, np.where(first_wins[:, None], pairs, pairs[:, ::-1]), truth
+
+
+def latent_problem(rng: np.random.Generator, episodes: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Features that all blur the same few causes, as real ones do, and worths that are not quite linear in them."""
+    causes = rng.normal(size=(episodes, 8))
+    features = np.tanh(causes @ rng.normal(size=(8, size)) / 2 + rng.normal(size=size))
+    return features + 0.3 * rng.normal(size=features.shape), causes[:, 0] + 0.3 * causes[:, 1] ** 2

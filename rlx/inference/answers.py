@@ -3,6 +3,9 @@
 P(i is preferred to j) = lapse / 2 + (1 - lapse) * sigmoid((u_i - u_j) / noise), where u are the worths.
 """
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
 NOISE_RANGE = (0.05, 3.0)
@@ -10,6 +13,10 @@ NOISE_RANGE = (0.05, 3.0)
 LAPSE_SHAPE = 5
 """The lapse rate's prior is Beta(1, this)."""
 NEIGHBOURS, DENSE_ENTRIES = 4, 2**15
+BLOCK = 2048
+"""Pairs that are worked on at a time, so that they stay in the cache."""
+SATURATED, MARGIN = 8, 4
+"""A gap of so many times the noise, and so many of its own SDs more, leaves an answer no slope."""
 
 
 def chance_preferred(gaps: np.ndarray, noise: np.ndarray | float, lapse: np.ndarray | float) -> np.ndarray:
@@ -31,38 +38,88 @@ def thinned(pairs: np.ndarray) -> np.ndarray:
     return pairs[(apart <= NEIGHBOURS) | (np.bitwise_count(apart) == 1)]
 
 
+class Block:
+    """Some of the distinct pairs."""
+
+    def __init__(self, pairs: np.ndarray, counts: np.ndarray, items: int) -> None:
+        from scipy import sparse
+
+        signs, starts = np.tile(np.float32([1, -1]), len(pairs)), 2 * np.arange(len(pairs) + 1)
+        self.incidence = sparse.csr_array((signs, pairs.ravel(), starts), (len(pairs), items))
+        self.better, self.worse = np.ascontiguousarray(pairs.T)
+        self.counts, self.from_gaps = counts, (self.incidence.T * counts).tocsr()
+        self.to_gaps = self.incidence.toarray() if len(pairs) * items <= DENSE_ENTRIES else None
+        if self.to_gaps is not None:
+            self.from_gaps = self.from_gaps.toarray()
+
+    def gaps(self, worths: np.ndarray) -> np.ndarray:
+        if self.to_gaps is not None:
+            return self.to_gaps @ worths
+        gaps = worths.take(self.better, axis=0)
+        gaps -= worths.take(self.worse, axis=0)
+        return gaps
+
+
 class Answers:
     """Worths are [item, chain], and the noise and the lapse rate [chain]."""
 
     def __init__(self, pairs: np.ndarray, items: int) -> None:
         """Each row of `pairs` is (better, worse). Repeats count as often as they stand."""
-        from scipy import sparse
-
         codes, counts = np.unique(pairs @ [items, 1], return_counts=True)
         self.pairs, self.counts = np.column_stack(np.divmod(codes, items)), counts.astype(np.float32)
-        signs, starts = np.tile(np.float32([1, -1]), len(codes)), 2 * np.arange(len(codes) + 1)
-        self.incidence = sparse.csr_array((signs, self.pairs.ravel(), starts), (len(codes), items))
-        small = len(codes) * items <= DENSE_ENTRIES
-        self.to_gaps = self.incidence.toarray() if small else self.incidence
-        self.from_gaps = self.to_gaps.T * self.counts if small else (self.incidence.T * self.counts).tocsr()
+        self.items = items
+        self.blocks = self.steering = self._blocks(np.arange(len(codes)))
 
-    def agreement(self, worths: np.ndarray, noise: np.ndarray) -> np.ndarray:
-        """[pair, chain]: each answer's chance, were there no lapses. `chance_preferred` would round it to 0."""
-        return 1 / (1 + np.exp(np.minimum(self.to_gaps @ (worths / -noise).astype(np.float32), 60)))
+    def _blocks(self, rows: np.ndarray) -> list[Block]:
+        parts = np.array_split(rows, len(rows) // BLOCK + 1)
+        return [Block(self.pairs[each], self.counts[each], self.items) for each in parts]
 
-    def log_likelihood(self, agreement: np.ndarray, lapse: np.ndarray) -> np.ndarray:
-        lapse = lapse.astype(np.float32)
-        return self.counts.astype(float) @ np.log(lapse / 2 + (1 - lapse) * agreement)
+    def steer_by(self, rows: np.ndarray) -> None:
+        """Only these pairs count in the gradient, which shapes proposals and never judges them."""
+        self.steering = self.blocks if len(rows) == len(self.pairs) else self._blocks(rows)
 
-    def _slopes(self, worths: np.ndarray, noise: np.ndarray, lapse: np.ndarray) -> np.ndarray:
+    def log_likelihood(self, worths: np.ndarray, noise: np.ndarray, lapse: np.ndarray) -> np.ndarray:
+        """`chance_preferred` would round the least chances to 0."""
+        scaled, total = np.ascontiguousarray(worths / -noise, np.float32), np.zeros(len(noise))
+        sure, random = (1 - lapse).astype(np.float32), (lapse / 2).astype(np.float32)
+        for block in self.blocks:
+            values = block.gaps(scaled)
+            np.exp(values, out=values)
+            values += 1
+            np.divide(sure, values, out=values)
+            values += random
+            total += block.counts @ np.log(values, out=values)
+        return total
+
+    def _slopes(
+        self, blocks: list[Block], worths: np.ndarray, noise: np.ndarray, lapse: np.ndarray
+    ) -> Iterator[np.ndarray]:
         """Of each answer's log likelihood, by its gap over twice the noise."""
-        tanh = np.tanh(self.to_gaps @ (worths / (2 * noise)).astype(np.float32))
-        return (1 - tanh * tanh) / (tanh + (1e-6 + 1 / (1 - lapse)).astype(np.float32))
+        scaled = np.ascontiguousarray(worths / (2 * noise).astype(np.float32), np.float32)
+        floor = (1e-6 + 1 / (1 - lapse)).astype(np.float32)
+        for block in blocks:
+            tanh = block.gaps(scaled)
+            np.tanh(tanh, out=tanh)
+            slopes = np.square(tanh)
+            np.subtract(1, slopes, out=slopes)
+            tanh += floor
+            slopes /= tanh
+            yield slopes
 
     def gradient(self, worths: np.ndarray, noise: np.ndarray, lapse: np.ndarray) -> np.ndarray:
-        return self.from_gaps @ self._slopes(worths, noise, lapse) / (2 * noise)
+        slopes = self._slopes(self.steering, worths, noise, lapse)
+        total: Any = sum(block.from_gaps @ each for block, each in zip(self.steering, slopes, strict=True))
+        return total / (2 * noise).astype(np.float32)
 
-    def stiffness(self, worths: np.ndarray, noise: np.ndarray, lapse: np.ndarray) -> np.ndarray:
-        """The information [item, item] in the answers times the noise, which is about the same at any noise."""
-        each = self.counts * (self._slopes(worths, noise, lapse) ** 2 / (4 * noise)).mean(axis=1)
-        return ((self.incidence.T * each) @ self.incidence).toarray()
+    def stiffness(self, worths: np.ndarray, noise: np.ndarray, lapse: np.ndarray, power: int) -> Any:
+        """The information in the answers times that power of the noise, as a sparse [item, item]."""
+        weights = noise ** (power - 2) / (4 * len(noise))
+        return sum(
+            (block.incidence.T * (block.counts * (slopes**2 @ weights))) @ block.incidence
+            for block, slopes in zip(self.blocks, self._slopes(self.blocks, worths, noise, lapse), strict=True)
+        )
+
+    def in_doubt(self, worths: np.ndarray, noise: np.ndarray) -> np.ndarray:
+        """The pairs that have a slope for worths like these."""
+        gaps = np.concatenate([block.gaps(worths / noise.astype(np.float32)) for block in self.blocks])
+        return np.flatnonzero(np.abs(gaps.mean(axis=1)) < SATURATED + MARGIN * gaps.std(axis=1))

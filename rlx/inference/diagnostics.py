@@ -1,5 +1,6 @@
 """Convergence diagnostics and Monte Carlo errors, as ArviZ computes them. Draws are [chain, draw, quantity]."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 
 STUCK_RHAT = 99.0
+SUSPECTS = 16
 
 
 @cache
@@ -38,24 +40,35 @@ def _normal_scores(count: int) -> np.ndarray:
     return ndtri((np.arange(2, 2 * count + 1) / 2 - 3 / 8) / (count + 1 / 4))
 
 
-def _rank_normalised(values: np.ndarray) -> np.ndarray:
+def _rank_normalised(ordered: np.ndarray, order: np.ndarray) -> np.ndarray:
     """ArviZ's own is most of its cost, and it repeats it for each diagnostic. Ties share their mean rank."""
-    order = values.argsort(axis=None)
-    edges = np.flatnonzero(np.diff(values.ravel()[order], prepend=np.nan, append=np.nan))
-    scores = np.empty(values.size)
-    scores[order] = np.repeat(_normal_scores(values.size)[edges[:-1] + edges[1:] - 1], np.diff(edges))
-    return scores.reshape(values.shape)
+    edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
+    scores = np.empty(len(order))
+    scores[order] = np.repeat(_normal_scores(len(order))[edges[:-1] + edges[1:] - 1], np.diff(edges))
+    return scores
+
+
+def _rhat(chains: np.ndarray) -> float:
+    """ArviZ's takes several times as long."""
+    means, length = chains.mean(axis=1), chains.shape[1]
+    within = (np.vecdot(chains, chains).mean() - length * np.mean(means**2)) / (length - 1)
+    return float(np.sqrt(means.var(ddof=1) / within + (length - 1) / length))
 
 
 def _ess_and_rhat(draws: np.ndarray) -> tuple[float, float]:
     half = draws.shape[1] // 2
     if half < 2:
         return 0.0, STUCK_RHAT
-    split = np.concatenate([draws[:, :half], draws[:, -half:]])
-    bulk, tails = _rank_normalised(split), _rank_normalised(np.abs(split - np.median(split)))
+    split = np.concatenate([draws[:, :half], draws[:, -half:]]).ravel()
+    order, middle = split.argsort(), len(split) // 2
+    ordered = split[order]
+    # These fall and then rise, and a stable sort merges two such runs in one pass.
+    distances = np.abs(ordered - ordered[middle - 1 : middle + 1].mean())
+    outwards = distances.argsort(kind="stable")
+    bulk = _rank_normalised(ordered, order).reshape(-1, half)
+    tails = _rank_normalised(distances[outwards], order[outwards]).reshape(-1, half)
     with np.errstate(all="ignore"):
-        rhats = arviz().rhat(np.stack([bulk, tails]), method="identity")
-        return arviz().ess(bulk, method="identity"), max(rhats)
+        return arviz().ess(bulk, method="identity"), max(_rhat(bulk), _rhat(tails))
 
 
 def diagnose(draws: np.ndarray, threads: int = 1) -> Diagnostics:
@@ -67,6 +80,17 @@ def diagnose(draws: np.ndarray, threads: int = 1) -> Diagnostics:
     with ThreadPoolExecutor(threads) as pool:
         ess, rhat = np.transpose(list(pool.map(_ess_and_rhat, quantities)))
     return Diagnostics(float(np.nan_to_num(ess).min()), float(np.fmin(rhat, STUCK_RHAT).max()))
+
+
+def slowest_first(draws: np.ndarray) -> Iterator[np.ndarray]:
+    """Of many quantities, the few that seem to mix worst, and then the others."""
+    if draws.shape[2] <= 4 * SUSPECTS:
+        yield draws
+        return
+    means = np.stack([part.mean(axis=1) for part in np.array_split(draws, 8, axis=1)])
+    with np.errstate(all="ignore"):
+        order = np.argsort(-means.var(axis=(0, 1)) / draws[:, ::4].var(axis=(0, 1)))
+    yield from (draws.take(each, axis=2) for each in np.split(order, [SUSPECTS]))
 
 
 def quantile_error(draws: np.ndarray, level: float) -> np.ndarray:

@@ -1,11 +1,12 @@
 """What the default samplers share: they keep draws until the diagnostics are met."""
 
 from dataclasses import asdict, replace
+from itertools import chain
 
 import numpy as np
 
 from rlx.core.protocols import Metrics, State
-from rlx.inference.diagnostics import Diagnostics, diagnose
+from rlx.inference.diagnostics import Diagnostics, diagnose, slowest_first
 from rlx.inference.settings import Mcmc
 
 CHAINS = 64
@@ -65,15 +66,26 @@ class Sampler:
             metrics |= {f"mcmc/{name}": value for name, value in asdict(self.diagnostics).items()}
         return metrics
 
+    def _judge(self, draws: np.ndarray) -> Diagnostics:
+        """A pass takes every quantity, but a failure only one, so those that are likely to fail come first."""
+        settings, watched = self.settings, slowest_first(self.watched(draws))
+        found = diagnose(next(watched), self.threads)
+        if not found.meets(settings.ess, settings.rhat):
+            return found
+        weights = self.expand(draws)
+        expanded = slowest_first(weights)
+        for part in chain([next(expanded)], watched, expanded):
+            found = found.worst(diagnose(part, self.threads))
+            if not found.meets(settings.ess, settings.rhat):
+                return found
+        self.passed = weights
+        return found
+
     def _check(self) -> None:
         """Stop, or plan how far to go before the next check, thinning so that memory stays bounded."""
         draws, settings = self.draws, self.settings
-        self.diagnostics = found = diagnose(self.watched(draws), self.threads)
-        if found.meets(settings.ess, settings.rhat):
-            weights = self.expand(draws)
-            self.diagnostics = found = found.worst(diagnose(weights, self.threads))
-            self.done = found.meets(settings.ess, settings.rhat)
-            self.passed = weights if self.done else None
+        found = self.diagnostics = self._judge(draws)
+        self.done = self.passed is not None
         shortfall = max(settings.ess / max(found.ess_min, 1), (found.rhat_max - 1) / (settings.rhat - 1))
         self.next_check = int(draws.shape[1] * min(MARGIN * shortfall, self.most_growth))
         while not self.done and self.next_check > 4 * max(settings.ess / self.chain_count, 1 / (settings.rhat - 1)):

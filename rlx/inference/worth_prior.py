@@ -4,6 +4,7 @@ Every weight has a small share of a common variance. Besides, each of a few term
 large one, as in the sum of single effects of Wang et al. (2020). All variances are multiples of the residual's.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,6 +13,7 @@ TERMS, TERM_CHANCE = 6, 0.4
 TERM_SCALES = np.array([1.0, 2, 4, 8, 16])
 COMMON_SCALES = np.array([0.5, 1, 2, 4, 8, 16])
 """In SDs of the residual. Each is as likely as the others."""
+FAR = 100
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,17 @@ class Precision:
     def __matmul__(self, values: np.ndarray) -> np.ndarray:
         return self.diagonal * values - np.vecmat(np.matvec(self.factor, values), self.factor)
 
+    def log_density(self, contrasts: np.ndarray, sd: np.ndarray) -> np.ndarray:
+        """Given the residual's SD."""
+        squares = np.vecdot(contrasts, self @ contrasts) / sd**2
+        return (self.log_determinant - squares) / 2 - contrasts.shape[1] * np.log(sd)
+
+    def over_square(self, sd: np.ndarray, dtype: type = float) -> Precision:
+        """Of contrasts whose residual has this SD. The determinant stays as it was."""
+        diagonal, factor = self.diagonal / sd[:, None] ** 2, self.factor.astype(dtype)
+        factor /= sd[:, None, None].astype(dtype)
+        return Precision(diagonal.astype(dtype), factor, self.log_determinant)
+
 
 def accepts(log_ratio: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The Metropolis test. A NaN fails it."""
@@ -59,7 +72,9 @@ class WorthPrior:
         centring = helmert(len(standardized))
         contrasted = centring @ standardized
         spectrum, axes = np.linalg.eigh(contrasted * shares @ contrasted.T)
-        self.axes, self.shares, self.size = axes.T @ centring, shares, len(spectrum)
+        # Products with the axes are most of the work, but a policy far from the episodes would round their worths away.
+        self.dtype = np.float32 if np.abs(standardized).max(initial=0) < FAR else np.float64
+        self.axes, self.shares, self.size = (axes.T @ centring).astype(self.dtype), shares, len(spectrum)
         self.columns = np.vstack([contrasted.T @ axes, np.zeros(self.size)])
         self.chances = np.append(TERM_CHANCE * shares, 1 - TERM_CHANCE * shares.sum())
         self.log_chances = np.log(self.chances).astype(np.float32)
@@ -73,28 +88,28 @@ class WorthPrior:
         )
 
     def precision(self, structure: Structure, terms: np.ndarray | slice = slice(None)) -> Precision:
-        """A term at a time, which for such small matrices is quicker than a batch of factorisations."""
-        diagonal, log_determinant = self.diagonals[structure.common], self.log_determinants[structure.common]
-        loadings = self.columns[structure.features[:, terms].T] * structure.scales[:, terms].T[..., None]
-        factor = loadings * diagonal
-        for index, row in enumerate(factor):
-            growth = 1 + np.vecdot(row, loadings[index])
-            row /= np.sqrt(growth)[:, None]
-            factor[index + 1 :] -= np.vecdot(loadings[index + 1 :], row)[..., None] * row
-            log_determinant = log_determinant - np.log(growth)
-        return Precision(diagonal, np.ascontiguousarray(factor.swapaxes(0, 1)), log_determinant)
+        """By Woodbury's identity."""
+        diagonal, scales = self.diagonals[structure.common], structure.scales[:, terms]
+        loadings = self.columns[structure.features[:, terms]]
+        weighted = loadings * diagonal[:, None]
+        root = np.linalg.cholesky(weighted @ loadings.mT + np.eye(scales.shape[1]) / scales[:, None] ** 2)
+        growth = 2 * np.log(root.diagonal(axis1=1, axis2=2) * scales).sum(axis=1)
+        return Precision(diagonal, np.linalg.inv(root) @ weighted, self.log_determinants[structure.common] - growth)
 
     def _log_evidence(self, precision: Precision, contrasts: np.ndarray) -> np.ndarray:
         """Of the contrasts' direction, since their size is that of the residual, which is summed out too."""
         return (precision.log_determinant - self.size * np.log(np.vecdot(contrasts, precision @ contrasts))) / 2
 
-    def move_common(self, structure: Structure, contrasts: np.ndarray, rng: np.random.Generator) -> Structure:
+    def move_common(
+        self, structure: Structure, contrasts: np.ndarray, rng: np.random.Generator
+    ) -> tuple[Structure, Precision]:
         """Metropolis, to a neighbouring scale."""
         common = (structure.common + rng.choice([-2, -1, 1, 2], len(contrasts))) % len(COMMON_SCALES)
-        structures = structure, replace(structure, common=common)
-        old, new = (self._log_evidence(self.precision(each), contrasts) for each in structures)
-        moved = accepts(new - old, rng)
-        return replace(structure, common=np.where(moved, common, structure.common))
+        old, new = self.precision(structure), self.precision(replace(structure, common=common))
+        moved = accepts(self._log_evidence(new, contrasts) - self._log_evidence(old, contrasts), rng)
+        for kept, offered in zip(vars(old).values(), vars(new).values(), strict=True):
+            kept[moved] = offered[moved]
+        return replace(structure, common=np.where(moved, common, structure.common)), old
 
     def residuals(
         self,
@@ -119,24 +134,52 @@ class WorthPrior:
 
     def move_term(self, structure: Structure, term: int, contrasts: np.ndarray, rng: np.random.Generator) -> Structure:
         """Gibbs: the term's feature among all of them at once, and then its scale."""
-        others, chains = self.precision(structure, np.arange(TERMS) != term), np.arange(len(contrasts))
+        others = self.precision(structure, np.arange(TERMS) != term)
         left = others @ contrasts
         stacked = np.concatenate([left[:, None], others.factor], axis=1)
         products = (stacked.reshape(-1, self.size) @ self.columns.T).reshape(len(contrasts), TERMS, -1)
         fits = products[:, 0] ** 2 / np.vecdot(left, contrasts)[:, None]
         norms = self.norms[structure.common] - np.einsum("ctf,ctf->cf", products[:, 1:], products[:, 1:])
+        return self._pick(structure, term, fits, norms, lambda share: -self.size * np.log((1 - share).clip(1e-7)), rng)
+
+    def move_terms(self, structure: Structure, weights: np.ndarray, rng: np.random.Generator) -> Structure:
+        """The same for every term, given weights in SDs of the residual. It is cheap, and mixes if they are sure."""
+        squares = np.pad(weights**2, [(0, 0), (0, 1)])
+        for term in range(TERMS):
+            variances = self._variances(structure, np.arange(TERMS) != term)
+            variances[:, np.append(self.shares, 0) == 0] = np.inf
+            structure = self._pick(structure, term, squares / variances**2, 1 / variances, np.positive, rng)
+        return structure
+
+    def _pick(
+        self,
+        structure: Structure,
+        term: int,
+        fits: np.ndarray,
+        norms: np.ndarray,
+        reward: Callable[[np.ndarray], np.ndarray],
+        rng: np.random.Generator,
+    ) -> Structure:
+        """`reward` is twice the log likelihood that is gained by explaining so much of the sum of squares."""
 
         def log_gain(fit: np.ndarray, norm: np.ndarray, scale: np.ndarray) -> np.ndarray:
             variance = (scale**2).astype(np.float32)
             growth = 1 + variance * norm
-            return -(np.log(growth) + self.size * np.log((1 - variance * fit / growth).clip(1e-7))) / 2
+            return (reward(variance * fit / growth) - np.log(growth)) / 2
 
-        features, scales = structure.features.copy(), structure.scales.copy()
+        features, scales, chains = structure.features.copy(), structure.scales.copy(), np.arange(len(fits))
         fits, norms = fits.astype(np.float32), norms.astype(np.float32)
         features[:, term] = picked = choose(self.log_chances + log_gain(fits, norms, scales[:, [term]]), rng)
         gains = log_gain(fits[chains, picked, None], norms[chains, picked, None], TERM_SCALES)
         scales[:, term] = TERM_SCALES[choose(gains, rng)]
         return Structure(structure.common, features, scales)
+
+    def _variances(self, structure: Structure, terms: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Of the weights, and last of one that stands for no feature."""
+        variances = COMMON_SCALES[structure.common, None] ** 2 * np.append(self.shares, 0)
+        chains = np.arange(len(variances))[:, None]
+        np.add.at(variances, (chains, structure.features[:, terms]), structure.scales[:, terms] ** 2)
+        return variances
 
     def weights(
         self,
@@ -147,8 +190,7 @@ class WorthPrior:
         rng: np.random.Generator,
     ) -> np.ndarray:
         """Exact draws given the rest: one from the prior, corrected by what it leaves of the contrasts."""
-        variances = COMMON_SCALES[structure.common, None] ** 2 * np.append(self.shares, 0)
-        np.add.at(variances, (np.arange(len(contrasts))[:, None], structure.features), structure.scales**2)
+        variances = self._variances(structure)
         drawn = residual[:, None] * np.sqrt(variances) * rng.standard_normal(variances.shape)
         missed = contrasts - drawn @ self.columns - residual[:, None] * rng.standard_normal(contrasts.shape)
         return (drawn + variances * ((precision @ missed) @ self.columns.T))[:, :-1]

@@ -1,23 +1,50 @@
 """Sampling Bayesian REX's default model. Given the worths all is Gaussian, so only they need Hamiltonian moves."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from rlx.core.protocols import Metrics, State
 from rlx.core.seeding import stream
-from rlx.inference.answers import LAPSE_SHAPE, NOISE_RANGE, Answers, net_wins
+from rlx.inference.answers import Answers, net_wins
 from rlx.inference.columns import Columns
 from rlx.inference.sampler import ROUND, Sampler
 from rlx.inference.settings import Mcmc
-from rlx.inference.worth_prior import TERMS, Precision, Structure, WorthPrior, accepts
+from rlx.inference.worth_chains import WorthChains
+from rlx.inference.worth_frame import Frame
+from rlx.inference.worth_prior import WorthPrior
 from rlx.inference.worths import Worths
 
 CHAINS, FEW_ITEMS = 96, 64
 """More chains share the cost of each call to NumPy, which counts only on small problems."""
-WARM_UP = 10
-"""Rounds."""
-ACCEPTANCE, TRAVEL, MOST_STEPS = 0.75, 4.5, 24
-TERM_MOVES, NOISE_MOVES, LAPSE_MOVES = 2, 2, 3
+WARM_UP, OPENING = 10, 2
+"""Rounds. In the opening ones every transition makes every move."""
+ACCEPTANCE, MOST_TRAVEL, MOST_STEPS = 0.85, 4.5, 24
+MEMORY = -0.25
+"""The correlation between a trajectory's ends that is aimed for. Below 0, it makes up for what the Gibbs steps keep."""
+MANY_PAIRS, MANY_EACH = 1000, 5
+"""In all, and for each item."""
 SCALARS = ("offset", "residual", "noise", "lapse")
+SAVED = ("step_size", "travel", "sweeps", "stiffness", "pulls", "steering")
+
+
+@dataclass(frozen=True)
+class Pace:
+    period: int
+    """Transitions from one round of the dearer moves to the next."""
+    refits: tuple[int, ...]
+    """The rounds of warm-up after which the frame is fitted again."""
+    power: int
+    """The answers' information falls as this power of the noise."""
+    jitter: float
+    """A step is a uniform draw to this power. Some are much shorter, or a chain in a tight corner would stay there."""
+    travel: float
+    """To begin with."""
+
+
+FEW = Pace(period=1, refits=tuple(range(WARM_UP)), power=1, jitter=0.5, travel=MOST_TRAVEL)
+MANY = Pace(period=4, refits=(1, 3, 6), power=2, jitter=0.2, travel=2.0)
+"""Many answers leave the worths nearly Gaussian, and the noise nothing to vary in but its units."""
 
 
 class WorthSampler(Sampler):
@@ -41,150 +68,84 @@ class WorthSampler(Sampler):
         self.items, self.ranked, self.columns = len(sums), ranked, Columns.of(sums, ranked)
         self.sums, self.shares = sums, shares
         self.standardized, shares = self.columns.standardized(sums)[:, self.columns.varied], shares[self.columns.varied]
-        self.prior, self.answers = (
-            WorthPrior(self.standardized, shares / (shares.sum() or 1)),
-            Answers(pairs, len(sums)),
-        )
-        rng, count = stream(seed, "prior"), self.chain_count
-        wins = net_wins(pairs, self.items)
-        worths = wins / max(wins.std(), 1) + 0.3 * rng.standard_normal((count, self.items))
-        self.contrasts = worths / worths[:, :ranked].std(axis=1, keepdims=True) @ self.prior.axes.T
-        self.structure = self.prior.sample(rng, count)
-        self.noise, self.lapse, self.residual = rng.uniform(0.1, 0.5, (3, count))
-        self.step_size, self.sweeps, self.slack = 0.5, 0, max(0.1, 0.7 / np.sqrt(ranked))
-        """Comparisons give the worths no scale, so the log of their SD is held at 0, give or take the slack."""
-        self.stiffness = np.zeros(0)
-        self._adapt()
+        prior, answers = WorthPrior(self.standardized, shares / (shares.sum() or 1)), Answers(pairs, len(sums))
+        self.pace = MANY if len(answers.pairs) > max(MANY_PAIRS, MANY_EACH * self.items) else FEW
+        self.step_size, self.travel, self.sweeps = 0.5, self.pace.travel, 0
+        self.stiffness, self.pulls, self.steering = np.zeros(0), np.zeros(0), np.arange(len(answers.pairs))
+        rng, wins = stream(seed, "prior"), net_wins(pairs, self.items)
+        worths = wins / max(wins.std(), 1) + 0.3 * rng.standard_normal((self.chain_count, self.items))
+        with np.errstate(all="ignore"):
+            self.chains = WorthChains(prior, answers, ranked, worths, rng)
+            for _ in range(ROUND):
+                self.chains.move_answerer(rng)
+        self.chains.move_structure(rng)
+        self.chains.draw_residual(rng)
+        self._refit()
 
     def advance(self) -> Metrics:
         rng = stream(self.seed, "worths", self.step)
         self.step += 1
         with np.errstate(all="ignore"):  # a trajectory that diverges is simply rejected
-            if self.step > WARM_UP:
-                return self.draw(rng)
-            for _ in range(ROUND):
-                self.step_size *= np.exp((self.transition(rng) - ACCEPTANCE) / np.sqrt(self.step))
-            if self.step < WARM_UP:
-                self._adapt()
+            return self.draw(rng) if self.step > WARM_UP else self._warm_up(rng)
+
+    def _warm_up(self, rng: np.random.Generator) -> Metrics:
+        trail = []
+        for _ in range(ROUND):
+            change = np.exp((self.transition(rng) - ACCEPTANCE) / np.sqrt(self.step))
+            self.step_size = min(self.step_size * change, 1.0)
+            worths = self.chains.worths / self.chains.worths[: self.ranked].std(axis=0)
+            trail.append(worths - worths.mean(axis=1, keepdims=True))
+        if self.step >= WARM_UP // 2:
+            memory = float(np.vdot(trail[1:], trail[:-1]) / np.vdot(trail[1:], trail[1:]))
+            self.travel = min(self.travel * np.exp((memory - MEMORY) / 3), MOST_TRAVEL)
+        if self.step in self.pace.refits:
+            self._refit()
         return {"mcmc/step_size": self.step_size}
 
-    def _adapt(self) -> None:
-        """Find the directions along which both the prior and the answers are, over all chains, about independent."""
-        from scipy.linalg import eigh
-
-        axes, precision = self.prior.axes, self.prior.precision(self.structure)
-        stiffness = axes @ self.answers.stiffness(self._worths(self.contrasts), self.noise, self.lapse) @ axes.T
+    def _refit(self) -> None:
+        """Learn from all chains how the answers bear on the worths."""
+        chains, power = self.chains, self.pace.power
+        axes, answers, answered = chains.prior.axes, chains.answers, (chains.worths, chains.noise, chains.lapse)
+        stiffness = axes @ (answers.stiffness(*answered, power).astype(axes.dtype) @ axes.T)
         self.stiffness = stiffness if self.step < WARM_UP // 2 else (self.stiffness + stiffness) / 2
-        factor = precision.factor.reshape(-1, self.prior.size)
-        prior = (np.diag(precision.diagonal.sum(axis=0)) - factor.T @ factor) / self.chain_count
-        self.curvatures, self.directions = eigh(self.stiffness, prior)
-        self.holds = (axes.T @ self.directions)[: self.ranked].var(axis=0) / (4 * self.slack**2)
-
-    def _worths(self, contrasts: np.ndarray) -> np.ndarray:
-        return self.prior.axes.T @ contrasts.T
+        usual = np.median(chains.residual) / np.median(chains.noise) ** (power / 2)
+        precision = chains.precision.over_square(np.full(self.chain_count, usual))
+        self.frame = Frame.fit(chains.prior, precision, self.stiffness, power, self.ranked)
+        if self.pace is MANY:
+            self.steering = answers.in_doubt(chains.worths, chains.noise)
+            answers.steer_by(self.steering)
+            slopes, places = axes @ answers.gradient(*answered) * chains.noise, chains.contrasts.T / chains.noise
+            self.pulls = slopes.mean(axis=1) + self.stiffness.diagonal() * places.mean(axis=1)
 
     def transition(self, rng: np.random.Generator) -> float:
-        for _ in range(TERM_MOVES):
-            self.sweeps += 1
-            self.structure = self.prior.move_term(self.structure, self.sweeps % TERMS, self.contrasts, rng)
-        self.structure = self.prior.move_common(self.structure, self.contrasts, rng)
-        precision = self.prior.precision(self.structure)
-        squares = np.vecdot(self.contrasts, precision @ self.contrasts)
-        self.residual = np.sqrt(squares / rng.chisquare(self.prior.size, self.chain_count))
-        likelihood = self._move_answerer(rng)
-        accepted = self._move_worths(precision, likelihood, rng)
-        self._move_residuals(precision, rng)
+        chains, pace = self.chains, self.pace
+        self.sweeps += 1
+        everything = self.step <= OPENING or self.sweeps % pace.period == 0
+        if everything:
+            chains.move_structure(rng)
+        chains.draw_residual(rng)
+        if everything:
+            chains.move_answerer(rng)
+            chains.move_scale(rng)
+        else:
+            chains.move_terms(rng)
+        angles = 1.3 * self.step_size * rng.random(self.chain_count) ** pace.jitter
+        steps = int(np.clip(self.travel / self.step_size + rng.random(), 2, MOST_STEPS))
+        accepted = chains.move_worths(self.frame, angles, steps, rng)
+        if everything and pace is MANY and rng.random() < 0.75:
+            chains.refit_residuals(self.stiffness.diagonal(), self.pulls, rng)
+        elif everything:
+            chains.stretch_residuals(rng)
         return accepted
 
-    def _move_residuals(self, precision: Precision, rng: np.random.Generator) -> None:
-        """Halve or double them and keep the weights, which the prior does not notice. Gibbs steps are slow at this."""
-        residuals = self.prior.residuals(self.structure, precision, self.contrasts, self.residual, rng)
-        times = rng.choice([-2, -1, -1, 1, 1, 2], self.chain_count)
-        allowed, contrasts = (
-            self.prior.doubled(self.structure, times)[1],
-            self.contrasts + (0.5**times - 1)[:, None] * residuals,
-        )
-
-        def log_density(contrasts: np.ndarray) -> np.ndarray:
-            worths = self._worths(contrasts)
-            likelihood = self.answers.log_likelihood(self.answers.agreement(worths, self.noise), self.lapse)
-            return likelihood - (np.log(worths[: self.ranked].std(axis=0)) / self.slack) ** 2 / 2
-
-        moved = allowed & accepts(log_density(contrasts) - log_density(self.contrasts), rng)
-        self.contrasts = np.where(moved[:, None], contrasts, self.contrasts)
-        self.residual, self.structure = (
-            self.residual * 0.5 ** (moved * times),
-            self.prior.doubled(self.structure, moved * times)[0],
-        )
-
-    def _move_answerer(self, rng: np.random.Generator) -> np.ndarray:
-        """Metropolis on the sign of all worths, the noise and the lapse rate. Returns the log likelihood."""
-        answers, worths, count = self.answers, self._worths(self.contrasts), self.chain_count
-        agreement = answers.agreement(worths, self.noise)
-        current = answers.log_likelihood(agreement, self.lapse)
-
-        def stride(widest: float) -> np.ndarray:
-            """Steps of many lengths suit few answers and many."""
-            return np.exp(rng.standard_normal(count) * widest * len(answers.pairs) ** -rng.uniform(0, 0.4, count))
-
-        for sign in (-1,) * (self.sweeps % 4 == 0) + (1,) * NOISE_MOVES:
-            noise = self.noise * stride(1.5) if sign > 0 else self.noise
-            other = answers.agreement(sign * worths, noise)
-            proposed = answers.log_likelihood(other, self.lapse)
-            moved = accepts(proposed - current, rng) & (noise == noise.clip(*NOISE_RANGE))
-            self.noise, agreement = np.where(moved, noise, self.noise), np.where(moved, other, agreement)
-            current, signs = np.where(moved, proposed, current), np.where(moved, sign, 1)
-            self.contrasts, worths = self.contrasts * signs[:, None], worths * signs
-        for _ in range(LAPSE_MOVES):
-            lapse = self.lapse * stride(5)
-            proposed = answers.log_likelihood(agreement, lapse)
-            prior = np.log(lapse / self.lapse) + (LAPSE_SHAPE - 1) * np.log((1 - lapse) / (1 - self.lapse))
-            moved = accepts(proposed - current + prior, rng)
-            self.lapse, current = np.where(moved, lapse, self.lapse), np.where(moved, proposed, current)
-        return current
-
-    def _move_worths(self, precision: Precision, likelihood: np.ndarray, rng: np.random.Generator) -> float:
-        """Each chain's masses follow its own residual, noise and terms."""
-        variance, axes, directions = self.residual[:, None] ** 2, self.prior.axes, self.directions
-        turned = (precision.factor.reshape(-1, self.prior.size) @ directions).reshape(precision.factor.shape)
-        prior = precision.diagonal @ directions**2 - np.vecdot(turned, turned, axis=1)
-        masses = prior / variance + self.curvatures.clip(0) / self.noise[:, None] + self.holds
-        # Some steps are much shorter, or a chain in a tight corner would stay there.
-        size = self.step_size * 1.3 * np.sqrt(rng.random((self.chain_count, 1)) / masses)
-
-        def forces(contrasts: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-            """The worths, the prior's energy, and what a step adds to the momentum."""
-            worths, pull = self._worths(contrasts), precision @ contrasts / variance
-            centred = worths[: self.ranked] - worths[: self.ranked].sum(axis=0) / self.ranked
-            squares = np.vecdot(centred, centred, axis=0)
-            log_spread = np.log(squares / self.ranked) / 2
-            gradient = self.answers.gradient(worths, self.noise, self.lapse)
-            gradient[: self.ranked] -= centred * (log_spread / self.slack**2 / squares)
-            energy = (np.vecdot(contrasts, pull) + (log_spread / self.slack) ** 2) / 2
-            return worths, energy, (gradient.T @ axes.T - pull) @ directions * size
-
-        contrasts, momentum = self.contrasts, rng.standard_normal(self.contrasts.shape)
-        worths, energy, push = forces(contrasts)
-        before = energy - likelihood + np.vecdot(momentum, momentum) / 2
-        momentum += push / 2
-        for _ in range(int(np.clip(TRAVEL / self.step_size, 2, MOST_STEPS))):
-            contrasts = contrasts + (size * momentum) @ directions.T
-            worths, energy, push = forces(contrasts)
-            momentum += push
-        momentum -= push / 2
-        likelihood = self.answers.log_likelihood(self.answers.agreement(worths, self.noise), self.lapse)
-        moved = accepts(before - energy + likelihood - np.vecdot(momentum, momentum) / 2, rng)
-        self.contrasts = np.where(moved[:, None], contrasts, self.contrasts)
-        return float(moved.mean())
-
     def position(self, rng: np.random.Generator) -> np.ndarray:
-        precision, worths = self.prior.precision(self.structure), self._worths(self.contrasts).T
+        chains = self.chains
+        weights, worths = chains.weights(rng), chains.worths.T.astype(float)
         worths -= worths[:, : self.ranked].mean(axis=1, keepdims=True)
-        weights = self.prior.weights(self.structure, precision, self.contrasts, self.residual, rng)
         offset = worths.mean(axis=1) - weights @ self.standardized.mean(axis=0)
-        offset += self.residual / np.sqrt(self.items) * rng.standard_normal(self.chain_count)
+        offset += chains.residual / np.sqrt(self.items) * rng.standard_normal(self.chain_count)
         spread = worths[:, : self.ranked].std(axis=1)
-        parts = [worths, offset, self.residual, self.noise, self.lapse * spread, weights]
+        parts = [worths, offset, chains.residual, chains.noise, chains.lapse * spread, weights]
         return (np.column_stack(parts) / spread[:, None]).astype(np.float32)
 
     def watched(self, draws: np.ndarray) -> np.ndarray:
@@ -206,23 +167,11 @@ class WorthSampler(Sampler):
         return weights, Worths(worths, residual, noise, lapse, offset, self.sums, self.shares, self.ranked)
 
     def state(self) -> State:
-        names = (
-            "contrasts",
-            "noise",
-            "lapse",
-            "residual",
-            "step_size",
-            "sweeps",
-            "stiffness",
-            "curvatures",
-            "holds",
-            "directions",
-        )
-        return super().state() | {
-            "chains": {name: getattr(self, name) for name in names},
-            "structure": vars(self.structure),
-        }
+        own = {name: getattr(self, name) for name in SAVED}
+        return super().state() | own | {"chains": self.chains.state(), "frame": vars(self.frame)}
 
     def restore(self, state: State) -> None:
         super().restore(state)
-        vars(self).update(state["chains"], structure=Structure(**state["structure"]))
+        vars(self).update({name: state[name] for name in SAVED}, frame=Frame(**state["frame"]))
+        self.chains.restore(state["chains"])
+        self.chains.answers.steer_by(self.steering)

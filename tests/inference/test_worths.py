@@ -6,13 +6,16 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from problems import ranking_problem
 from scipy import special, stats
 
 from rlx.config.job import compose
 from rlx.data.preferences import ranked_pairs
-from rlx.inference.answers import thinned
+from rlx.inference import worth_frame, worth_sampler
+from rlx.inference.answers import Answers, chance_preferred, thinned
 from rlx.inference.folds import accuracies, folds_of
-from rlx.inference.worth_sampler import WorthSampler
+from rlx.inference.worth_sampler import WARM_UP, WorthSampler
+from rlx.store.tensors import load_state, save_state
 
 MCMC = compose("mcmc", []).mcmc
 
@@ -51,7 +54,12 @@ def as_rows(weights, worths):
     return np.concatenate([worths.items, scalars, weights], axis=2).reshape(worths.noise.size, -1)
 
 
-def test_the_sampler_matches_a_weighted_sample_of_the_prior():
+@pytest.mark.parametrize("pace", ["few", "many"])
+def test_the_sampler_matches_a_weighted_sample_of_the_prior(pace, monkeypatch):
+    if pace == "many":  # the moves for large problems, on one that is small enough to check
+        monkeypatch.setattr(worth_sampler, "MANY_PAIRS", 0)
+        monkeypatch.setattr(worth_sampler, "MANY_EACH", 0)
+        monkeypatch.setattr(worth_frame, "SLIGHT_COUPLING", np.inf)
     rng = np.random.default_rng(0)
     sums, pairs = (
         rng.normal(size=(5, 3)) * [1, 30, 0.01],
@@ -75,6 +83,45 @@ def test_true_values_have_uniform_ranks_among_the_draws(problems, items):
         ranks.append((as_rows(*sampled(sums, pairs, seed, chains=16, ess=200, rhat=1.1)) < truth).mean(axis=0))
     assert stats.kstest(ranks, "uniform").pvalue.min() > 0.01 / len(ranks[0])
     assert np.mean(np.array(ranks) > 0.05) == pytest.approx(0.95, abs=0.03)
+
+
+def test_answers_in_several_blocks_have_the_likelihood_and_the_gradient_of_the_formula():
+    rng = np.random.default_rng(0)
+    pairs, worths = ranking_problem(rng, 200, 2, 6000, 1)[1], rng.normal(size=(200, 3))
+    answers, noise, lapse = Answers(pairs, 200), np.array([0.1, 1, 3]), np.array([0.01, 0.2, 0.5])
+
+    def formula(worths):
+        return np.log(chance_preferred(worths[pairs[:, 0]] - worths[pairs[:, 1]], noise, lapse)).sum(axis=0)
+
+    step = 1e-6 * rng.normal(size=worths.shape)
+    assert len(answers.blocks) > 1
+    np.testing.assert_allclose(answers.log_likelihood(worths, noise, lapse), formula(worths), atol=0.02)
+    slope = np.vecdot(answers.gradient(worths, noise, lapse), step, axis=0)
+    np.testing.assert_allclose(2 * slope, formula(worths + step) - formula(worths - step), rtol=0.01)
+
+
+def test_many_answers_do_not_hold_the_residual_where_it_began():
+    """The worths are linear in the features. Without `refit_residuals` it stays near 0.2."""
+    sums, pairs, _ = ranking_problem(np.random.default_rng(7), 500, 256, 10_000, 1)
+    sampler = WorthSampler(sums, 500, pairs, np.ones(256), replace(MCMC, chains=8), 0)
+    for _ in range(WARM_UP + 2):
+        sampler.advance()
+    assert np.median(sampler.result()[1].residual) < 0.1
+
+
+@pytest.mark.parametrize(("preferences", "scale"), [(50, 1), (3000, 1), (3000, 30)])
+@pytest.mark.parametrize("stop", [2, WARM_UP + 1])
+def test_a_resumed_sampler_draws_the_same(preferences, scale, stop, tmp_path):
+    sums, pairs, _ = ranking_problem(np.random.default_rng(0), 60, 8, preferences, scale)
+    whole, resumed = (WorthSampler(sums, 60, pairs, np.ones(8), replace(MCMC, chains=4), 0) for _ in range(2))
+    while whole.step < WARM_UP + 2:
+        whole.advance()
+        if whole.step == stop:
+            save_state(tmp_path / "state", whole.state())
+    resumed.restore(load_state(tmp_path / "state"))
+    while resumed.step < whole.step:
+        resumed.advance()
+    np.testing.assert_array_equal(resumed.draws, whole.draws)
 
 
 @pytest.fixture(scope="module")
