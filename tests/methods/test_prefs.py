@@ -5,12 +5,14 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from conftest import refusal, result, run
+from conftest import refusal, result, rows_of, run
 
 import rlx
 from rlx.core.episodes import Episodes, offsets_of
+from rlx.core.errors import RlxError
 from rlx.methods.preferences.clips import cut_clips
 from rlx.methods.preferences.desk import ClipDesk
+from rlx.methods.preferences.restarts import Restarts
 
 SMALL = ("train", "algo=prefs", "algo.clip=5", "rl.envs=8", "rl.rollout=32", "rl.lr=3e-3")
 SLIDE = (*SMALL, "env=gym", "env.id=toy_envs:Slide-v0")
@@ -54,6 +56,22 @@ def test_a_failing_teacher_loses_nothing_and_nothing_is_asked_twice(mood, messag
     assert len(asked) == 11 and asked[3] == asked[4] and not {*asked[:3]} & {*asked[3:]}
     result(*words, "run=calm")
     assert Path("moody/policy.safetensors").read_bytes() == Path("calm/policy.safetensors").read_bytes()
+
+
+def test_the_best_of_several_starts_goes_on_and_a_stop_among_them_changes_nothing(monkeypatch):
+    monkeypatch.setattr("rlx.methods.preferences.learner.FEWEST_STEPS_TO_RESTART", 0)
+    monkeypatch.setattr("rlx.methods.preferences.learner.ROUNDS", 4)
+    monkeypatch.setattr("rlx.methods.preferences.restarts.RESTART_ROUNDS", (2,))
+    monkeypatch.setattr("rlx.methods.preferences.restarts.CHOICE_ROUND", 3)
+    words = (*SLIDE, "algo.teacher=toy_envs:faster", "algo.labels=12", "steps=4000")
+    result(*words, "run=whole")
+    curve = {row["step"]: row["eval_return"] for row in rows_of("whole")}
+    assert curve[1536] > 5 + curve[1792] and curve[3328] > curve[3072]
+    monkeypatch.setattr("rlx.stages.loop.CHECKPOINT_SECONDS", 0)
+    with mock.patch.object(Restarts, "_best", side_effect=RlxError("stopped")):
+        assert run(*words, "run=parts", "threads=1").status
+    result(*words, "run=parts")
+    assert Path("parts/policy.safetensors").read_bytes() == Path("whole/policy.safetensors").read_bytes()
 
 
 def test_training_waits_for_a_person_who_can_undo_and_finish_early():

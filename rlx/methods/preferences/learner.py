@@ -12,7 +12,8 @@ import numpy as np
 from rlx.core.episodes import Demonstrations, Episodes
 from rlx.core.errors import InputError
 from rlx.core.protocols import Metrics, State
-from rlx.core.seeding import stream
+from rlx.core.seeding import derive_seed, stream
+from rlx.data.feature_sums import feature_sums
 from rlx.data.questions import Question
 from rlx.data.record import Footage, record_briefly
 from rlx.inference.posterior import Posterior
@@ -21,6 +22,7 @@ from rlx.methods.base.setup import Setup
 from rlx.methods.preferences.belief import Comparisons
 from rlx.methods.preferences.clips import Clip, clip_lengths, cut_clips
 from rlx.methods.preferences.desk import Answer, ClipDesk, Pair
+from rlx.methods.preferences.restarts import Restarts
 from rlx.methods.preferences.teachers import Teacher
 from rlx.rl.caution import CautiousReward
 from rlx.rl.optimizer import PolicyOptimizer
@@ -28,8 +30,7 @@ from rlx.rl.reinforcement import ReinforcementLearner
 
 ROUNDS, ASKING_SHARE = 12, 0.8
 """The rounds fall in that share of training, closer together at first, when the policy changes fastest."""
-FRESH_START, FEWEST_STEPS_TO_RESTART = 5, 300_000
-"""At that round the policy starts afresh, or it would keep the gait that the first, rough rewards gave it."""
+FEWEST_STEPS_TO_RESTART = 300_000
 CANDIDATES, GIVEN_PAIRS, IN_HAND = 160, 12, 8
 ANSWERS = "answers"
 log = logging.getLogger(__name__)
@@ -47,8 +48,7 @@ class PreferenceLearner(ReinforcementLearner):
         self.span = ASKING_SHARE * min(setup.steps or math.inf, optimizer.settings.decay_steps)
         self.round, self.used, self.episode_length = -1, list[Answer](), float(self.clips[0])
         restarts = self.adapt_inputs and not optimizer.replays and self.span >= FEWEST_STEPS_TO_RESTART
-        weights = {name: each.clone() for name, each in optimizer.policy.state_dict().items()}
-        self.untrained = weights if restarts else None
+        self.restarts = Restarts(self) if restarts else None
         self.belief: tuple[Comparisons, Posterior] | None = None
         self.waiting, self.fitted_length = False, self.episode_length
 
@@ -70,10 +70,10 @@ class PreferenceLearner(ReinforcementLearner):
         # A program's later answers, left by a run that was killed, wait their turn, so that it resumes exactly.
         answers = [each for each in desk.answers if each.round <= due or not self.teacher]
         if due > self.round or (desk.left_to_ask <= 0 and _told(answers) != _told(self.used)):
-            if self.untrained and self.round < FRESH_START <= due:
-                self.optimizer.policy.load_state_dict(self.untrained)
-            self.round, self.waiting = due, False
+            last, self.round, self.waiting = self.round, due, False
             self._refit(answers)
+            if self.restarts and self.belief:
+                self.restarts.between(last, due, self._learned_return)
         return super().advance() | {"labels": self.labels}
 
     @property
@@ -145,13 +145,20 @@ class PreferenceLearner(ReinforcementLearner):
         risk, length = Risk.of(posterior, self.settings.mean_weight, self.delta), self.episode_length
         self.reward = CautiousReward(comparisons.basis, lambda sums: length * risk.gradient(sums), self.task.horizon, 1)
 
+    def _learned_return(self) -> float:
+        assert self.belief is not None
+        episodes = record_briefly(self.actor, self.task, derive_seed(self.seed, "restarts")).episodes
+        return float(np.mean(feature_sums(self.belief[0].basis, episodes, 1) @ self.belief[1].mean))
+
     def state(self) -> State:
         own = {"round": self.round, "used": len(self.used), "span": self.span, "length": self.fitted_length}
-        return super().state() | {"questions": own}
+        return super().state() | {"questions": own, "tried": self.restarts.tried if self.restarts else {}}
 
     def restore(self, state: State) -> None:
         own = state["questions"]
         self.round, self.span, self.episode_length = own["round"], own["span"], own["length"]
+        if self.restarts:
+            self.restarts.tried = dict(state.get("tried", {}))
         used = self.desk.answers[: own["used"]]
         if self.round >= 0:
             self._refit(used)
