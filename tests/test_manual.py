@@ -21,7 +21,9 @@ SMALL = {
     "evaluate": ["episodes=1", "threads=1"],
     "rank": ["terminal=true", "questions=1", "threads=1"],
 }
-NOT_QUICK = re.compile(r"breakout|hopper|launcher|plugins|my_|out/mine|out/files|parking|out/reward|=[\w/]+\.(npz|csv|zip)|\.zip")
+NOT_QUICK = re.compile(
+    r"breakout|hopper|launcher|plugins|my_|out/mine|out/files|parking|out/reward|=[\w/]+\.(npz|csv|zip)|\.zip"
+)
 """Commands that take long, or that stand for a reader's own files."""
 
 

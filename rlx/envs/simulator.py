@@ -39,6 +39,14 @@ class Simulator:
         count = len(self.limits)
         self.limits = -(-self.limit * np.arange(1, count + 1) // count)
 
+    def start_over(self) -> None:
+        """Drop the episodes under way."""
+        every = np.ones(len(self.ages), bool)
+        self.seeds, self.obs = self.next_seed + np.arange(len(every)), self.obs.copy()
+        self.next_seed, self.seed_ages[:] = self.next_seed + len(every), 0
+        self._restart(every, every)
+        self.stagger()
+
     def step(self, actions: np.ndarray) -> Outcome:
         next_obs, reward, terminated, truncated = self.engine.step(actions)
         self.history.append(actions)

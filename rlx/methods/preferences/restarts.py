@@ -7,7 +7,6 @@ from collections.abc import Callable
 from copy import deepcopy
 
 from rlx.core.protocols import State
-from rlx.nets.networks import load_weights
 from rlx.rl.reinforcement import ReinforcementLearner
 
 RESTART_ROUNDS, CHOICE_ROUND = (3, 4, 5), 6
@@ -24,7 +23,7 @@ class Restarts:
         if restart or last < CHOICE_ROUND <= due:
             self.tried[str(due)] = self._snapshot()
             self._load(self.untrained if restart else self._best(learned_return))
-            self.learner.optimizer.simulator.stagger()  # the episodes under way are another policy's
+            self.learner.optimizer.simulator.start_over()
 
     def _best(self, learned_return: Callable[[], float]) -> State:
         def judged(snapshot: State) -> float:
@@ -36,10 +35,12 @@ class Restarts:
 
     def _snapshot(self) -> State:
         learner = self.learner
-        weights = learner.optimizer.policy.state_dict()
-        return deepcopy({"weights": weights, "moments": learner.moments.state(), "extent": learner.extent})
+        own = {name: value for name, value in learner.optimizer.state().items() if name not in ("step", "simulator")}
+        return deepcopy({"optimizer": own, "moments": learner.moments.state(), "extent": learner.extent})
 
     def _load(self, snapshot: State) -> None:
-        load_weights(self.learner.optimizer.policy, snapshot["weights"])
-        self.learner.moments.restore(snapshot["moments"])
-        self.learner.extent = snapshot["extent"]
+        learner, optimizer = self.learner, self.learner.optimizer
+        going_on = {"step": optimizer.step, "simulator": {"next_seed": optimizer.simulator.next_seed}}
+        optimizer.restore(snapshot["optimizer"] | going_on)
+        learner.moments.restore(snapshot["moments"])
+        learner.extent = snapshot["extent"]
