@@ -59,6 +59,18 @@ def nature_cnn(shape: Sequence[int], features: int) -> nn.Sequential:
     return nn.Sequential(*layers, nn.Linear(size, features), nn.ReLU())
 
 
+def convolve_blocks(layer: nn.Conv2d, images: Tensor, scale: Tensor) -> Tensor:
+    """A stride-4 convolution of `scale` times byte images, as a stride-1 convolution of their 4 x 4 blocks.
+
+    On a CPU that is quicker, and four bytes move at a time into the layout that it wants. The weights take the scale.
+    """
+    count, channels, height, width = images.shape
+    order = torch.arange(channels * height * width // 4).view(channels, height // 4, 4, -1).permute(1, 3, 0, 2)
+    blocks = images.flatten(1).view(torch.int32).gather(1, order.flatten().expand(count, -1)).view(torch.uint8)
+    blocks = blocks.view(count, height // 4, width // 4, 16 * channels).permute(0, 3, 1, 2)
+    return nn.functional.conv2d(blocks.float(), nn.functional.pixel_unshuffle(layer.weight * scale, 4), layer.bias)
+
+
 class PartsTrunk(nn.Module):
     """Reorders a vector and cuts it into parts, each given as (features, *shape). One with features is an image."""
 
@@ -198,10 +210,19 @@ class Actor(nn.Module):
         self.redesign(mixed=False, greedy=False, epsilon=0.0, noise="constant", input_limit=None, output_limit=None)
 
     def features(self, obs: Tensor) -> Tensor:
-        if self.in_bfloat16:
-            with torch.autocast(obs.device.type, torch.bfloat16):
+        if not self.inputs.pixels:
+            return self.trunk.forward(self.inputs.forward(obs.flatten(1) if self.design.parts else obs))
+        with torch.autocast("cpu", torch.bfloat16, enabled=self.in_bfloat16):
+            whole = obs.is_contiguous() and not any(each % 4 for each in (*obs.shape[2:], obs.data_ptr()))
+            if self.design.network or not (
+                obs.is_cpu and obs.dtype == torch.uint8 and whole and min(obs.shape[2:]) > 4
+            ):
                 return self.trunk(self.inputs(obs)).float()
-        return self.trunk.forward(self.inputs.forward(obs.flatten(1) if self.design.parts else obs))
+            first, *rest = self.trunk.children()
+            x = convolve_blocks(first, obs, self.inputs.pixel_scale.max())  # type: ignore[arg-type]
+            for layer in rest:
+                x = x.relu_() if isinstance(layer, nn.ReLU) else layer(x)
+            return x.float()
 
     def log_std_at(self, hidden: Tensor) -> Tensor:
         """The Gaussian's log SD, given what the last layer reads."""
@@ -251,7 +272,7 @@ class Actor(nn.Module):
     def is_dense(self) -> bool:
         return not (self.inputs.pixels or self.design.network or self.design.parts) and dense.is_dense(self.head)
 
-    def _outputs(self, obs: np.ndarray, noisy: bool) -> tuple[np.ndarray, Any]:
+    def _outputs(self, obs: np.ndarray, noisy: bool, features: list[Tensor] | None) -> tuple[np.ndarray, Any]:
         """The last layer's outputs and, if `noisy`, the Gaussian's log SD."""
         if self._views is None or self._views.weight.data_ptr() != self._views.address:
             self._views = self._view()
@@ -262,6 +283,8 @@ class Actor(nn.Module):
         *body, last = self.head
         with torch.inference_mode():
             hidden = self.features(torch.as_tensor(obs, device=self._views.weight.device))
+            if features is not None:
+                features.append(hidden)
             for module in body:
                 hidden = module(hidden)
             return last(hidden).numpy(force=True), noisy and self.log_std_at(hidden).numpy(force=True)
@@ -277,9 +300,12 @@ class Actor(nn.Module):
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_views": None}
 
-    def raw_actions(self, obs: np.ndarray, rng: np.random.Generator, sample: bool) -> np.ndarray:
+    def raw_actions(
+        self, obs: np.ndarray, rng: np.random.Generator, sample: bool, features: list[Tensor] | None = None
+    ) -> np.ndarray:
+        """The features of images are added to that list."""
         explores, sample = sample and self.design.epsilon, (sample and not self.design.greedy) or self.design.mixed
-        outputs, log_std = self._outputs(obs, sample and not self.choices)
+        outputs, log_std = self._outputs(obs, sample and not self.choices, features)
         if self.design.output_limit:
             outputs = outputs.clip(-self.design.output_limit, self.design.output_limit)
         if not self.choices:

@@ -1,5 +1,7 @@
 """Where networks run."""
 
+import ctypes
+import platform
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -9,6 +11,15 @@ if TYPE_CHECKING:
     import torch
 
     from rlx.envs.task import Task
+
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+
+
+def _keep_freed_memory() -> None:
+    """glibc would return each minibatch's activations to the system, and page them in again: a tenth of the time."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 2**25)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 2**28)
 
 
 @dataclass(frozen=True)
@@ -33,6 +44,8 @@ class Compute:
         self.check()
         pixels = is_image(task.observation_space)
         torch.set_num_threads(self.threads if pixels else 1)
+        if pixels:
+            _keep_freed_memory()
         torch.distributions.Distribution.set_default_validate_args(False)
         automatic = "cuda" if pixels and torch.cuda.is_available() else "cpu"
         return torch.device(automatic if self.device == "auto" else self.device)

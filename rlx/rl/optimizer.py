@@ -35,6 +35,8 @@ class Rollout:
     """How many more steps the time limit would have allowed after each."""
     over: np.ndarray
     """The terminations, without the lost lives that `transitions` counts among them."""
+    features: Tensor | None = None
+    """What the actor made of each image when it acted."""
 
 
 class PolicyOptimizer:
@@ -77,10 +79,11 @@ class PolicyOptimizer:
         simulator, seen, steps = self.simulator, [], []
         simulator.limit = self._episode_limit()
         finals = [simulator.obs[:0]]
+        features: list[Tensor] | None = [] if self.actor.inputs.pixels else None
         for _ in range(self.settings.rollout):
             seen.append(self._keep(simulator.obs))
             steps_left = self.task.horizon - 1 - simulator.ages
-            raw = self.actor.raw_actions(seen[-1], rng, sample=True)
+            raw = self.actor.raw_actions(seen[-1], rng, True, features)
             raw = self._lapse(raw, rng, lapses) if lapses else raw
             actions = self.actor.to_actions(raw)
             next_obs, rewards, terminated, truncated = simulator.step(actions)
@@ -96,7 +99,9 @@ class PolicyOptimizer:
         self.step += count
         next_obs = frames.index_select(0, self.tensor(following)) if self.actor.inputs.pixels else frames[following]
         transitions = Transitions(frames[:count], actions, next_obs, terminated)
-        return Rollout(transitions, raw, truncated & ~terminated, steps_left, over), rewards
+        return Rollout(
+            transitions, raw, truncated & ~terminated, steps_left, over, torch.cat(features) if features else None
+        ), rewards
 
     def _keep(self, obs: np.ndarray) -> Any:
         return self.tensor(obs) if self.actor.inputs.pixels else obs

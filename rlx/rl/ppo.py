@@ -73,7 +73,9 @@ class ActorCritic(nn.Module):
         """No layer here behaves differently in training."""
 
     def evaluate_actions(self, obs: Tensor, raw_actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        features = self.actor.features(obs)
+        return self.judge(self.actor.features(obs), raw_actions)
+
+    def judge(self, features: Tensor, raw_actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         log_prob, entropy = self.actor.log_prob_and_entropy(features, raw_actions)
         return self.critic(features), log_prob, entropy if self.rewards_entropy else entropy.detach()
 
@@ -203,8 +205,8 @@ class PpoOptimizer(PolicyOptimizer):
     def _fill_buffer(self, rollout: Rollout, rewards: np.ndarray) -> None:
         buffer, batch, envs = self.buffer, rollout.transitions, self.settings.envs
         obs, actions = self.tensor(batch.obs), self.tensor(rollout.raw_actions)
-        parts = [self.policy.evaluate_actions(obs[rows], actions[rows])[:2] for rows in self.batches(len(obs))]
-        values, log_probs = map(torch.cat, zip(*parts, strict=True))
+        features = self.actor.features(obs) if rollout.features is None else rollout.features
+        values, log_probs, _ = self.policy.judge(features, actions)
         if rollout.truncated.any():
             # A time limit is not a termination: the episode would have gone on.
             beyond = self.policy.predict_values(self.tensor(batch.next_obs[rollout.truncated]))

@@ -2,12 +2,13 @@
 
 from copy import deepcopy
 
+import numpy as np
 import pytest
 import torch
 from conftest import task_of
 from gymnasium import spaces
 
-from rlx.nets.actor import Actor
+from rlx.nets.actor import Actor, Architecture
 from rlx.nets.adam import Adam, FlatAdam
 from rlx.nets.networks import Inputs, mlp
 
@@ -56,6 +57,15 @@ def test_images_are_scaled_and_masked(channels):
     expected[..., 0:3, :], expected[..., 10:12, 20:31] = 0, 0
     inputs = Inputs(spaces.Box(0, 255, images.shape[1:], "uint8"), [[0, 2], [10, 11, 20, 30]])
     torch.testing.assert_close(inputs(images), expected)
+
+
+@pytest.mark.parametrize("shape", [(4, 84, 84), (3, 8, 48), (1, 42, 44), (3, 4, 40)])
+def test_images_read_in_blocks_give_the_plain_convolutions_features_and_gradients(shape):
+    torch.manual_seed(0)
+    actor = Actor(spaces.Box(0, 255, shape, np.uint8), spaces.Discrete(2), Architecture([]))
+    images, weights = torch.randint(256, (3, *shape), dtype=torch.uint8), list(actor.trunk.parameters())
+    both = actor.features(images), actor.trunk(images / 255)
+    torch.testing.assert_close(*([each, *torch.autograd.grad(each.square().sum(), weights)] for each in both))
 
 
 def test_an_untrained_atari_policy_sees_a_ball_move_better_than_it_sees_one_at_rest():

@@ -70,6 +70,12 @@ def test_the_dense_update_is_sb3s_sac(activation, log_std):
     torch.testing.assert_close(*results, atol=1e-4, rtol=1e-3)
 
 
+def test_a_rollout_of_images_keeps_the_features_that_the_actor_acted_on():
+    optimizer = optimizer_for(task_of("env=breakout"), PolicyOptimizer, envs=2, rollout=3)
+    rollout, _ = optimizer.collect(np.random.default_rng(0))
+    torch.testing.assert_close(rollout.features, optimizer.actor.features(rollout.transitions.obs))
+
+
 @pytest.mark.parametrize("activation", ["Tanh", "ReLU", "SiLU", "ELU"])
 def test_acting_follows_the_weights_wherever_they_move(activation):
     actor, rng = Actor.untrained(task_of("env=pendulum"), [8], activation, 0), np.random.default_rng(0)
