@@ -80,9 +80,13 @@ class Session:
     def train(
         self, learner: Learner, steps: int, evaluate: Callable[[], Metrics] = dict, stop: Callable[[], bool] = bool
     ) -> None:
-        """Run to `steps` or until `stop`, with rows of metrics that are denser early on."""
+        """Run to `steps` or until `stop`, with rows of metrics that are denser early on.
+
+        A learner's `row_spacing` is the fewest steps between rows, as far as that leaves half of them.
+        """
         self.resume(learner)
-        marks = steps * (np.arange(1, ROWS + 1) / ROWS) ** 1.5
+        rows, spacing = np.arange(1, ROWS + 1), min(getattr(learner, "row_spacing", 0), 2 * steps / ROWS)
+        marks = np.clip(steps * (rows / ROWS) ** 1.5, spacing * rows, steps)
         passed = min(self.rows, int(np.sum(marks <= learner.step)))
 
         def on_round(metrics: Metrics) -> None:
