@@ -85,9 +85,13 @@ class Session:
         stop: Callable[[], bool] = bool,
         rows: int = ROWS,
     ) -> None:
-        """Run to `steps` or until `stop`, with rows of metrics that are denser early on."""
+        """Run to `steps` or until `stop`, with rows of metrics that are denser early on.
+
+        A learner's `row_spacing` is the fewest steps between rows, as far as that leaves half of them.
+        """
         self.resume(learner)
-        marks = steps * (np.arange(1, rows + 1) / rows) ** 1.5
+        numbers, spacing = np.arange(1, rows + 1), min(getattr(learner, "row_spacing", 0), 2 * steps / rows)
+        marks = np.clip(steps * (numbers / rows) ** 1.5, spacing * numbers, steps)
         passed = min(self.rows, int(np.sum(marks <= learner.step)))
 
         def on_round(metrics: Metrics) -> None:
