@@ -1,15 +1,21 @@
-"""`rlx demos` on large files of each format: time and peak memory, to show that both grow linearly."""
+"""`rlx demos` on large files of each format: time and peak memory, to show that both grow linearly.
+
+usage: python scripts/bench_loading.py [arrays] [csv] [replays]
+"""
 
 import json
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import h5py
 import numpy as np
 import pandas as pd
-from harness import fresh_folder, print_table, report_target, run_rlx
+import pyarrow as pa
+from harness import fresh_folder, print_table, report_target, run_parts, run_rlx
+from pyarrow import csv as arrow_csv
 
 from rlx.data.sources import BUNDLED
 
@@ -39,16 +45,28 @@ def write(path: Path, steps: int) -> int:
             file.update(arrays)
     else:
         wide = [pd.DataFrame(arrays.pop(name)).add_prefix(f"{name}_") for name in ("observations", "actions")]
-        pd.concat([*wide, pd.DataFrame(arrays)], axis=1).to_csv(path, index=False)
+        table = pa.Table.from_pandas(pd.concat([*wide, pd.DataFrame(arrays)], axis=1), preserve_index=False)
+        arrow_csv.write_csv(table, path, arrow_csv.WriteOptions(quoting_header="none"))
     return steps * (24 * 4 + 2)
 
 
-def main() -> None:
+def bare_read(path: Path) -> float:
+    """The seconds that Arrow alone takes to parse a CSV, on every core and with the types given."""
+    types = dict.fromkeys(pd.read_csv(path, nrows=1).select_dtypes("number"), pa.float32())
+    started = time.monotonic()
+    arrow_csv.read_csv(path, convert_options=arrow_csv.ConvertOptions(column_types=types))
+    return time.monotonic() - started
+
+
+def measure(*names: str) -> list[bool]:
     folder, rows, met = fresh_folder("loading"), [], []
-    for name, steps in FILES.items():
+    for name in names:
+        steps = FILES[name]
         # Written by another process, because a child's peak memory starts from its parent's.
         megabytes = int(subprocess.check_output([sys.executable, __file__, folder / name, str(steps)])) / 2**20
         result = run_rlx("demos", f"demos={folder / name}", f"env={'beamrider' if 'jsonl' in name else 'halfcheetah'}")
+        if "csv" in name:
+            print(f"Arrow alone: {float(subprocess.check_output([sys.executable, __file__, folder / name])):.1f} s")
         (folder / name).unlink()
         rows.append(
             (
@@ -67,11 +85,26 @@ def main() -> None:
             met.append(report_target(f"{name} GB", result["peak_mb"] / 1024, 2.5, at_most=True))
     shutil.rmtree(folder)
     print_table(["file", "steps", "arrays, MB", "peak MB", "seconds"], rows)
-    sys.exit(not all(met))
+    return met
+
+
+def arrays() -> list[bool]:
+    return measure("1M.npz", "10M.npz", "1M.h5", "10M.h5")
+
+
+def csv() -> list[bool]:
+    return measure("1M.npz", "1M.csv")
+
+
+def replays() -> list[bool]:
+    return measure("200k.jsonl")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) == 3:
-        print(write(Path(sys.argv[1]), int(sys.argv[2])))
-    else:
-        main()
+    match sys.argv[1:]:
+        case [file, steps] if Path(file).name in FILES:
+            print(write(Path(file), int(steps)))
+        case [file] if Path(file).name in FILES:
+            print(bare_read(Path(file)))
+        case names:
+            run_parts([arrays, csv, replays], names)

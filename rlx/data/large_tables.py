@@ -51,7 +51,9 @@ def read_body(path: Path, layout: Layout, groups: Sequence[Sequence[int]], threa
         if table.num_rows != lines:
             raise ValueError("a row is not one line")
         for group, block in blocks.items():
-            block[starts[index] : starts[index + 1]] = np.transpose([_floats(table[each]) for each in group])
+            rows = block[starts[index] : starts[index + 1]]
+            for place, column in enumerate(group):
+                rows[:, place] = _floats(table[column])
         return table.select(texts)
 
     with ThreadPoolExecutor(threads) as pool:

@@ -66,7 +66,9 @@ class Table:
 
     def words(self, column: int, most: int | None = None) -> list[str]:
         """The cells that are not empty."""
-        return self.cells[column].dropna().iloc[:most].astype(str).str.strip().tolist()
+        cells = self.cells[column]
+        filled = cells.iloc[:most].dropna()  # usually enough, which spares a pass over a long column
+        return (filled if most in (None, len(filled)) else cells.dropna().iloc[:most]).astype(str).str.strip().tolist()
 
     def values(self, columns: Sequence[int]) -> np.ndarray:
         """One row per line, with NaN for what is no number; true and false count as 1 and 0."""
@@ -210,6 +212,8 @@ def _table(path: Path, layout: Layout, cells: pd.DataFrame, blocks: Blocks) -> T
     cells.index += layout.skipped + 1
     for column in cells:
         empty &= cells[column].isna().to_numpy()
+        if not empty.any():
+            break
     if empty.all():
         raise InputError(f"{path} has a header but no rows.")
     if empty.any():

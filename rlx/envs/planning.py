@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 from rlx.envs.mdp import TabularMdp
 
 DENSE_STATES = 128
-"""Up to here batched policy iteration is fastest; beyond, sweeps of the sparse table are."""
+"""Up to here batched policy iteration is fastest; beyond, sweeps of the sparse table are, unless moves are certain."""
 TOLERANCE = 1e-9
 """Of values, relative to the largest possible one."""
 OPENING_SWEEPS, SWEEPS_PER_SOLVE = 12, 3

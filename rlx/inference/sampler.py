@@ -48,6 +48,8 @@ class Sampler:
 
     @property
     def draws(self) -> np.ndarray:
+        if len(self.blocks) == 1:
+            return self.blocks[0]
         return np.concatenate(self.blocks or [self.position(np.random.default_rng(0))[:, None]], axis=1)
 
     @property

@@ -8,13 +8,13 @@ from arviz_stats.base import array_stats
 from conftest import data, task_of
 from hypothesis import given
 from hypothesis import strategies as st
-from problems import ranking_problem, sample
+from problems import grid, ranking_problem, sample
 from scipy import special, stats
 
 from rlx.data.preferences import ranked_pairs
 from rlx.inference.boltzmann import BoltzmannLikelihood
 from rlx.inference.bounds import lower_bound
-from rlx.inference.diagnostics import diagnose
+from rlx.inference.diagnostics import diagnose, slowest_first
 from rlx.inference.model import Model
 from rlx.inference.posterior import find_map
 from rlx.inference.priors import Sphere, make_prior
@@ -160,6 +160,26 @@ def test_gradients_match_finite_differences(seed, kind):
     ends = z + 1e-5 * np.outer([1, -1], direction)
     slope = (model.log_prior(ends) + model.log_likelihood(ends)) @ [1, -1] / 2e-5
     assert model.gradient(z)[0] @ direction == pytest.approx(slope, rel=1e-2, abs=1e-2)
+
+
+@pytest.mark.parametrize("slip", [0, 0.2])
+def test_a_large_grid_has_the_exact_likelihood_and_nearly_its_gradient(slip):
+    mdp, rng = grid(size=12, features=5, slip=slip, gamma=0.8, terminals=[7]), np.random.default_rng(0)
+    counts, weights = rng.poisson(0.2, (mdp.states, 4)), rng.normal(rng.normal(size=5), 0.1, (150, 5))
+    likelihood = BoltzmannLikelihood(mdp, counts, 2.0)
+    planned = likelihood.gradient(weights, 1)
+    likelihood.adapt(weights[:100], 1)
+    exact = boltzmann_log_likelihood(weights @ mdp.features.T, mdp, counts, 2.0)
+    np.testing.assert_allclose(likelihood(weights), exact, atol=1e-4)
+    assert np.abs(likelihood.gradient(weights, 1) - planned).mean() < 0.02 * np.abs(planned).mean()
+
+
+def test_every_quantity_is_diagnosed_and_the_slow_ones_first():
+    draws = np.random.default_rng(0).normal(size=(4, 64, 100))
+    draws[..., 70] = draws[..., 70].cumsum(axis=1)
+    first, others = slowest_first(draws)
+    assert diagnose(first).ess_min == diagnose(draws).ess_min < diagnose(others).ess_min
+    assert sorted([*first[0, 0], *others[0, 0]]) == sorted(draws[0, 0])
 
 
 def test_the_bound_is_calibrated():

@@ -124,6 +124,14 @@ def test_a_resumed_sampler_draws_the_same(preferences, scale, stop, tmp_path):
     np.testing.assert_array_equal(resumed.draws, whole.draws)
 
 
+def test_a_policy_far_from_the_episodes_does_not_blur_their_worths():
+    sums = np.append(np.linspace(0, 1, 8), 1e7)[:, None]
+    sampler = WorthSampler(sums, 8, ranked_pairs(sums[:, 0]), np.ones(1), replace(MCMC, chains=8), 0)
+    for _ in range(WARM_UP + 2):
+        sampler.advance()
+    assert (np.diff(sampler.result()[1].items.mean(axis=(0, 1))) > 0).all()
+
+
 @pytest.fixture(scope="module")
 def line():
     """The first of three features is the worth, and the last is 7 throughout."""
