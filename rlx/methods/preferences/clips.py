@@ -39,9 +39,9 @@ class Clip:
         return float(recorded.rewards[self.episodes.offsets[self.number] :][self.start : self.end].sum())
 
 
-def clip_lengths(task: Task, random: Episodes | None) -> list[int]:
+def clip_lengths(task: Task, falls: bool) -> list[int]:
     """Longest first. Short clips tell most about each step, but only long ones can say how many an ending is worth."""
-    long = random is not None and random.terminated.any() and not is_image(task.observation_space)
+    long = falls and not is_image(task.observation_space)
     return sorted({min(each, task.horizon) for each in (SHORT, LONG if long else SHORT)}, reverse=True)
 
 

@@ -28,7 +28,7 @@ from rlx.rl.caution import CautiousReward
 from rlx.rl.optimizer import PolicyOptimizer
 from rlx.rl.reinforcement import ReinforcementLearner
 
-ROUNDS, ASKING_SHARE = 12, 0.8
+ROUNDS, ASKING_SHARE, CROWDING = 12, 0.8, 1.5
 """The rounds fall in that share of training, closer together at first, when the policy changes fastest."""
 FEWEST_STEPS_TO_RESTART = 300_000
 CANDIDATES, GIVEN_PAIRS, IN_HAND = 160, 12, 8
@@ -42,12 +42,15 @@ class PreferenceLearner(ReinforcementLearner):
         shown = setup.demonstrations.episodes if setup.sources.demos else None
         super().__init__(optimizer, setup.seed, not (setup.start or shown), _indifferent, settings.novelty)
         self.task, self.settings, self.delta, self.teacher = setup.task, settings, setup.delta, teacher
-        self.clips = [settings.clip] if settings.clip else clip_lengths(setup.task, setup.random_episodes)
+        falls = setup.random_episodes is not None and bool(setup.random_episodes.terminated.any())
+        self.clips = [settings.clip] if settings.clip else clip_lengths(setup.task, falls)
+        # Where a clumsy policy ends its episodes, learning is slow to begin, and no poor gait can last.
+        self.crowding = 1 if falls else CROWDING
         self.desk = ClipDesk(setup.folder / ANSWERS, settings.labels)
         self.given = self._over_random(shown, setup.random_episodes) if shown and setup.random_episodes else []
         self.span = ASKING_SHARE * min(setup.steps or math.inf, optimizer.settings.decay_steps)
         self.round, self.used, self.episode_length = -1, list[Answer](), float(self.clips[0])
-        restarts = self.adapt_inputs and not optimizer.replays and self.span >= FEWEST_STEPS_TO_RESTART
+        restarts = self.adapt_inputs and not (optimizer.replays or falls) and self.span >= FEWEST_STEPS_TO_RESTART
         self.restarts = Restarts(self) if restarts else None
         self.belief: tuple[Comparisons, Posterior] | None = None
         self.waiting, self.fitted_length = False, self.episode_length
@@ -60,7 +63,7 @@ class PreferenceLearner(ReinforcementLearner):
 
     def advance(self) -> Metrics:
         desk, rl = self.desk, self.optimizer.settings
-        reached = min((self.step + rl.envs * rl.rollout) / self.span, 1) ** (1 / 1.5)
+        reached = min((self.step + rl.envs * rl.rollout) / self.span, 1) ** (1 / self.crowding)
         desk.round = due = max(int(reached * (ROUNDS - 1)), self.round)
         quota = math.ceil(desk.wanted * (due + 2) / (ROUNDS + 1))
         if self.teacher and due > self.round:
