@@ -1,7 +1,6 @@
 """The `rlx` command: flags, help, and exit statuses."""
 
 import argparse
-import atexit
 import gc
 import io
 import os
@@ -90,8 +89,6 @@ def main() -> None:
             raise
         place = f" ({error.filename})" if error.filename else ""
         _fail(f"error: {error.strerror}{place}. What was saved is intact: fix that, then repeat the command.", 1)
-    finally:
-        atexit.register(gc.freeze)  # or Python searches all of torch for cycles once more, on its way out
 
 
 def _fail(message: str, status: int) -> NoReturn:

@@ -58,7 +58,7 @@ class Dense:
             if kind is nn.Linear:
                 x = x.mm(weights[0].T).add_(weights[1])  # quicker than addmm
             elif kind is nn.LayerNorm:
-                x, *moments = torch.native_layer_norm(x, x.shape[1:], *weights, eps=1e-5)  # type: ignore[misc]
+                x, *moments = torch.native_layer_norm(x, x.shape[1:], weights[0], weights[1], 1e-5)
                 self.seen[-1] = self.seen[-1], moments
             else:
                 x = ACTIVATIONS[kind][0](x)

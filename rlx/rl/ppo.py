@@ -93,7 +93,8 @@ class DensePPO(PPO):
         actor, adam, clip = self.policy.actor, self.policy.optimizer, self.clip_range(0)  # type: ignore[operator]
         self._update_learning_rate(adam)
         adam.zero_grad()
-        head, critic, log = Dense(actor.head), Dense(self.policy.critic), []
+        head, critic = Dense(actor.head), Dense(self.policy.critic)
+        log: list[tuple[Tensor, Tensor, Tensor]] = []
         distribution = self._categorical if actor.choices else partial(self._gaussian, actor.log_std)
         for _ in range(self.n_epochs):
             last_epoch = len(log)
@@ -112,13 +113,14 @@ class DensePPO(PPO):
                 log.append((ratio, errors, entropy))
         ratios, errors, entropies = (torch.cat(column) for column in zip(*log, strict=True))
         latest, buffer = torch.cat([ratio for ratio, *_ in log[last_epoch:]]), self.rollout_buffer
-        for name, value in {
+        metrics: dict[str, Any] = {
             "approx_kl": (latest - 1 - latest.clamp(min=1e-30).log()).mean(),
             "clip_fraction": ((ratios - 1).abs() > clip).float().mean(),
             "entropy_loss": -entropies.mean(),
             "explained_variance": explained_variance(buffer.values.ravel(), buffer.returns.ravel()),
             "value_loss": errors.square().mean(),
-        }.items():
+        }
+        for name, value in metrics.items():
             self.logger.record(f"train/{name}", float(value))
 
     def _gaussian(self, log_std: Any, means: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Callable]:

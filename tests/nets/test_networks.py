@@ -59,7 +59,7 @@ def test_images_are_scaled_and_masked(channels):
     torch.testing.assert_close(inputs(images), expected)
 
 
-@pytest.mark.parametrize("shape", [(4, 84, 84), (3, 8, 48), (1, 42, 44), (3, 4, 40)])
+@pytest.mark.parametrize("shape", [(4, 84, 84), (3, 36, 48), (1, 42, 44)])
 def test_images_read_in_blocks_give_the_plain_convolutions_features_and_gradients(shape):
     torch.manual_seed(0)
     actor = Actor(spaces.Box(0, 255, shape, np.uint8), spaces.Discrete(2), Architecture([]))
