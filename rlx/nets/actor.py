@@ -214,9 +214,7 @@ class Actor(nn.Module):
             return self.trunk.forward(self.inputs.forward(obs.flatten(1) if self.design.parts else obs))
         with torch.autocast("cpu", torch.bfloat16, enabled=self.in_bfloat16):
             whole = obs.is_contiguous() and not any(each % 4 for each in (*obs.shape[2:], obs.data_ptr()))
-            if self.design.network or not (
-                obs.is_cpu and obs.dtype == torch.uint8 and whole and min(obs.shape[2:]) > 4
-            ):
+            if self.design.network or not (obs.is_cpu and obs.dtype == torch.uint8 and whole):
                 return self.trunk(self.inputs(obs)).float()
             first, *rest = self.trunk.children()
             x = convolve_blocks(first, obs, self.inputs.pixel_scale.max())  # type: ignore[arg-type]
