@@ -160,10 +160,8 @@ class WorthChains:
         def log_density(contrasts: np.ndarray, momentum: np.ndarray) -> np.ndarray:
             return self.precision.log_density(contrasts, self.residual) - np.vecdot(momentum, momentum, dtype=float) / 2
 
-        contrasts, momentum = (
-            self.contrasts.astype(self.prior.dtype),
-            rng.standard_normal(self.contrasts.shape, self.prior.dtype),
-        )
+        contrasts: np.ndarray = self.contrasts.astype(self.prior.dtype)
+        momentum: np.ndarray = rng.standard_normal(size=contrasts.shape, dtype=contrasts.dtype)
         before = log_density(self.contrasts, momentum)
         momentum += push(contrasts, self.worths) / 2
         for _ in range(steps):

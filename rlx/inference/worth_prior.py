@@ -46,7 +46,8 @@ class Precision:
 
     def over_square(self, sd: np.ndarray, dtype: type = float) -> Precision:
         """Of contrasts whose residual has this SD. The determinant stays as it was."""
-        diagonal, factor = self.diagonal / sd[:, None] ** 2, self.factor.astype(dtype)
+        diagonal = self.diagonal / sd[:, None] ** 2
+        factor: np.ndarray = self.factor.astype(dtype)
         factor /= sd[:, None, None].astype(dtype)
         return Precision(diagonal.astype(dtype), factor, self.log_determinant)
 
