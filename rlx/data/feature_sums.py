@@ -31,7 +31,8 @@ def feature_sums(phi: FeatureMap, episodes: Episodes, gamma: float) -> np.ndarra
     sums = np.zeros((len(episodes), phi(episodes.transitions(np.arange(1))).shape[1]))
     for rows in _batches(episodes):
         episode = episodes.episode_of(rows)
-        discounted = phi(episodes.transitions(rows)) * gamma ** (rows - episodes.offsets[episode])[:, None]
+        features, ages = phi(episodes.transitions(rows)), rows - episodes.offsets[episode]
+        discounted = features if gamma == 1 else features * gamma ** ages[:, None]
         present, firsts = np.unique(episode, return_index=True)
         sums[present] += np.add.reduceat(discounted, firsts, dtype=np.float64)
     return sums

@@ -10,7 +10,6 @@ from rlx.core.seeding import derive_seed
 from rlx.data.feature_sums import ReturnWatcher
 from rlx.envs.rollouts import RandomPolicy, Scores, roll_out
 from rlx.envs.task import Task
-from rlx.evaluation.exact import measurer_for
 from rlx.evaluation.gap import GAP, Gap, GapWatcher
 from rlx.methods.base.setup import Setup
 
@@ -87,6 +86,8 @@ def bounds_beside_best(setup: Setup, policy: Policy, episodes: int | None) -> di
     reward = setup.reward
     if reward is None or reward.posterior is None:
         return {}
+    from rlx.evaluation.exact import measurer_for  # it imports SciPy, which other runs do without
+
     measurer = measurer_for(setup.task, reward, setup.compute, setup.seed, setup.delta, episodes)
     own, best = reward.judge(measurer.measure("", policy), setup.delta), reward.judge(reward.best_row(), setup.delta)
     kept = {key: own[key] for key in ("lower_bound", "prob_beats_best_demo", "suspect", "reason")}
