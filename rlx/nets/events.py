@@ -7,13 +7,13 @@ import numpy as np
 
 from rlx.core.episodes import Transitions
 
-BANDS, JUMP_BANDS, CELLS = (14, 7, 4, 2), (7, 4, 2, 1), 6
+BANDS, JUMP_BANDS, CELLS = (14, 7, 4, 2, 1), (7, 4, 2, 1), 6
 """How many of each fit into an image's side."""
 JUMP_SIZES = 0.6 * 4.0 ** -np.arange(1, 7)
 """As shares of a white image: from a flash of the whole screen down to a pixel or so."""
 JUMPS = ("row_jump", "column_jump")
 FEW_EVENTS, RARE = 24, 0.05
-FLICKER = 0.7
+FLICKER = 0.2
 """A feature's SD between episodes over that of a random walk with its steps. Below this its share is cut."""
 
 
