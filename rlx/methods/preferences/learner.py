@@ -123,10 +123,6 @@ class PreferenceLearner(ReinforcementLearner):
     def _pairs_of(
         self, clips: list[Clip], length: int, count: int, rng: np.random.Generator
     ) -> list[tuple[Clip, Clip]]:
-        if length < self.clips[0]:
-            # An ending would outweigh all else in a short clip, and in the scale that the answers share.
-            going_on = [each for each in clips if not each.steps.terminated[0]]
-            clips = going_on if len(going_on) >= 2 * count else clips
         if self.belief and self.settings.questions == "chosen":
             (comparisons, posterior), steps = self.belief, Episodes.join([each.steps for each in clips])
             pairs = comparisons.choose_pairs(posterior, steps, max(self.fitted_length / length, 1), count, rng)
