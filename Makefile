@@ -4,7 +4,7 @@ PYTHON ?= python$(VERSION)
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: run test test-slow lint install bench study demos FORCE
+.PHONY: run test test-slow lint install bench bench-all study demos FORCE
 
 run: $(READY)
 	$(BIN)/rlx train algo=airl env=halfcheetah
@@ -39,7 +39,11 @@ $(READY): FORCE | .venv
 endif
 
 # These want a quiet machine, and RLX_TEST_DATA; see docs/results.md. A missed target fails the run at its end.
+BRIEF := workers "adversarial headline" "rex_sampler large" "birl large" "loading csv" atari_speed
 bench: $(READY)
+	status=0; for each in $(BRIEF); do set -- $$each; $(BIN)/python scripts/bench_$$1.py $$2 || status=1; done; exit $$status
+
+bench-all: $(READY)
 	status=0; for script in scripts/bench_*.py; do $(BIN)/python $$script || status=1; done; exit $$status
 
 study: $(READY)

@@ -1,10 +1,11 @@
 """GAIL and AIRL on HalfCheetah: time to a normalised score of 0.9 beside `imitation`, and where default runs end.
 
-The peer's curves are kept in peers/halfcheetah_curves.json, since they take half an hour. `--peer` makes them again,
-which any other machine needs before its ratios mean anything.
+usage: bench_adversarial.py [peer] [headline] [scores]
+
+`peer` runs imitation, and keeps its curves in peers/halfcheetah_curves.json for `headline`. That takes an hour or two,
+and any other machine needs it before its ratios mean anything.
 """
 
-import argparse
 import json
 import statistics
 import sys
@@ -17,65 +18,67 @@ from harness import (
     print_table,
     read_jsonl,
     report_target,
+    run_parts,
     run_rlx,
     run_side_by_side,
     test_data,
 )
 from race import in_words, peer_curve, peer_seconds, seconds_to_target
 
-SEEDS = (0, 1, 2)
+SEEDS, TIMED_SEEDS = (0, 1, 2), range(3, 8)
 RANDOM_RETURN, DEMO_RETURN = -278, 5891
 TARGET = RANDOM_RETURN + 0.9 * (DEMO_RETURN - RANDOM_RETURN)
-PEER_LIMITS = {"published": 600, "retuned": 240}
-SPEEDUPS = {"published": 50, "retuned": 12}
+PEER_LIMITS = {"published": 600, "retuned": 900}
+SPEEDUPS = {"published": 50, "retuned": 25}
 CURVES = ROOT / "scripts/peers/halfcheetah_curves.json"
 FROM_RANDOM = ("algo.clone_steps=0", "steps=400000")
 FEW = ("demo_episodes=4", "demo_stride=20")
 
 
-def run_peer(demos: Path) -> None:
+def zoo() -> Path:
+    return test_data("public/halfcheetah_zoo_ppo.npz")
+
+
+def peer() -> list[bool]:
     curves = {
-        name: [peer_curve(["airl", "HalfCheetah", name, demos], seed, TARGET, limit) for seed in SEEDS]
+        name: [peer_curve(["airl", "HalfCheetah", name, zoo()], seed, TARGET, limit) for seed in TIMED_SEEDS]
         for name, limit in PEER_LIMITS.items()
     }
     CURVES.write_text(json.dumps(curves, separators=(",", ":")) + "\n")
+    return []
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peer", action="store_true", help="run imitation again")
-    arguments = parser.parse_args()
-    demos, folder = test_data("public/halfcheetah_zoo_ppo.npz"), fresh_folder("adversarial")
-    if arguments.peer:
-        run_peer(demos)
+def headline() -> list[bool]:
+    words, folder = ("train", "algo=airl", "env=halfcheetah", f"demos={zoo()}", *FROM_RANDOM), fresh_folder("headline")
+    timed = [run_rlx(*words, f"seed={seed}", f"run={folder}/{seed}") for seed in TIMED_SEEDS]
+    times = {"rlx": [(seconds_to_target(each, TARGET), True) for each in timed]}
+    for name, curves in json.loads(CURVES.read_text()).items():
+        times[name] = [peer_seconds(curve, TARGET) for curve in curves]
+    medians = {name: statistics.median(seconds for seconds, _ in each) for name, each in times.items()}
+    print_table(
+        ["program", "seconds to 0.9", "median"], [(k, in_words(v), f"{medians[k]:.1f}") for k, v in times.items()]
+    )
+    return [report_target(f"sooner than {k}", medians[k] / medians["rlx"], goal) for k, goal in SPEEDUPS.items()]
 
+
+def scores() -> list[bool]:
+    demos, folder = zoo(), fresh_folder("adversarial")
     sets = {"Zoo": [f"demos={demos}"], "bundled": [], "Zoo, 200 steps": [f"demos={demos}", *FEW]}
     plan = [(algo, name) for name in ("Zoo", "bundled") for algo in ("airl", "gail")]
     runs = {}
     for index, (algo, name) in enumerate([*plan, ("gail", "Zoo, 200 steps"), ("bc", "Zoo, 200 steps"), ("bc", "Zoo")]):
         words = ["train", f"algo={algo}", "env=halfcheetah", *sets[name]]
         runs[algo, name] = [[*words, f"seed={seed}", f"run={folder}/{index}_{seed}"] for seed in SEEDS]
-    # The timed runs have the machine to themselves. Scores do not depend on threads, so the others go side by side.
-    timed = [run_rlx(*words, *FROM_RANDOM, f"{words[-1]}_timed") for words in runs["airl", "Zoo"]]
-    times = {"rlx": [(seconds_to_target(each, TARGET), True) for each in timed]}
     results = iter(run_side_by_side([words for each in runs.values() for words in each]))
     runs = {key: [next(results) for _ in SEEDS] for key in runs}
-    times |= {
-        name: [peer_seconds(curve, TARGET) for curve in curves]
-        for name, curves in json.loads(CURVES.read_text()).items()
-    }
-    medians = {name: statistics.median(seconds for seconds, _ in each) for name, each in times.items()}
-    print_table(
-        ["program", "seconds to 0.9", "median"], [(k, in_words(v), f"{medians[k]:.1f}") for k, v in times.items()]
-    )
     print_table(
         ["algorithm", "demonstrations", "final scores", "lowest in the second half", "seconds", "peak MB"],
         [(*key, *_describe(results)) for key, results in runs.items()],
     )
-    met = [report_target(f"sooner than {k}", medians[k] / medians["rlx"], goal) for k, goal in SPEEDUPS.items()]
-    for key, goal in [*((key, 0.95) for key in plan), (("gail", "Zoo, 200 steps"), 0.9)]:
-        met.append(report_target(f"lowest of {key}", min(each["normalized_score"] for each in runs[key]), goal))
-    sys.exit(not all(met))
+    goals = [*((key, 0.95) for key in plan), (("gail", "Zoo, 200 steps"), 0.9)]
+    return [
+        report_target(f"lowest of {k}", min(each["normalized_score"] for each in runs[k]), goal) for k, goal in goals
+    ]
 
 
 def _describe(results: list[dict[str, Any]]) -> list[str]:
@@ -93,4 +96,4 @@ def _describe(results: list[dict[str, Any]]) -> list[str]:
 
 
 if __name__ == "__main__":
-    main()
+    run_parts([peer, headline, scores], sys.argv[1:])
