@@ -49,18 +49,24 @@ def paddle(rng: np.random.Generator, skill: float, serves: float = 1, aim: int =
     return act
 
 
-def driver(rng: np.random.Generator, skill: float, pace: float) -> Player:
-    """Enduro. It accelerates on a share `pace` of the steps, and swerves from the nearest car ahead."""
+def driver(rng: np.random.Generator, skill: float, haste: float) -> Player:
+    """Enduro. On a share `skill` of the steps it heads for the clearest lane, and on a share `haste` goes too fast."""
+    rows, lanes = np.arange(28, 55), np.array([0.24, 0.5, 0.76])
 
     def act(obs: np.ndarray) -> int:
-        marks = np.abs(obs[-1] - np.median(obs[-1], axis=1, keepdims=True)) > 8
-        cars = marks[:, :-2] & marks[:, 1:-1] & marks[:, 2:]  # the road's edges are thinner
-        own, (rows, columns) = np.flatnonzero(cars[57:61].sum(axis=0) >= 3), np.nonzero(cars[38:55])
-        place = np.median(own) if len(own) else 42
-        ahead = columns[np.abs(columns - place) < 12][rows[np.abs(columns - place) < 12].argsort()][-4:]
-        goal = 42 if not len(ahead) else ahead.mean() + (14 if 1.3 * place - 12.6 < 2 * place - ahead.mean() else -14)
-        turn = 0 if abs(goal - place) < 4 or rng.random() > skill else 1 if goal > place else 2
-        return [[NOOP, RIGHT, LEFT], [FIRE, RIGHT_FIRE, LEFT_FIRE]][int(rng.random() < pace)][turn]
+        frame = obs[-1, :, 5:]
+        marks = np.abs(frame - np.median(frame, axis=1, keepdims=True)) > 5
+        left, right = marks.argmax(axis=1), frame.shape[1] - 1 - marks[:, ::-1].argmax(axis=1)
+        across = (np.arange(frame.shape[1]) - left[:, None]) / (right - left).clip(1)[:, None]
+        in_lane = marks[rows, :, None] & (np.abs(across[rows, :, None] - lanes) < 0.09)
+        danger = (np.exp((rows - rows[-1]) / 7)[:, None] * in_lane.any(axis=1)).max(axis=0)
+        own = np.convolve(np.abs(frame[56:61] - np.median(frame[56:61])).sum(axis=0), np.ones(8), "same").argmax()
+        gaps = lanes - np.median(across[56:61, own])
+        crossing = 0.3 * danger[1] * (np.abs(gaps) > 0.35)
+        gap = gaps[(danger + crossing + 0.03 * (lanes != 0.5) + 0.05 * np.abs(gaps)).argmin()]
+        turn = 0 if abs(gap) < 0.06 or rng.random() > skill else 1 if gap > 0 else 2
+        quick = marks[55, max(own - 2, 0) : own + 3].all()  # the car rises on the screen with its speed
+        return [[NOOP, RIGHT, LEFT], [FIRE, RIGHT_FIRE, LEFT_FIRE]][int(not quick or rng.random() < haste)][turn]
 
     return act
 
@@ -68,7 +74,7 @@ def driver(rng: np.random.Generator, skill: float, pace: float) -> Player:
 def player(game: str, rng: np.random.Generator) -> Player:
     if game == "breakout":
         return paddle(rng, rng.uniform(0.3, 1), 1 / rng.uniform(1, 25))
-    return driver(rng, *rng.uniform([0.2, 0.3], 1)) if game == "enduro" else habit(game, rng)
+    return driver(rng, rng.random() ** 2, rng.random() ** 4) if game == "enduro" else habit(game, rng)
 
 
 def play(game: str, seeds: range) -> list[Replay]:
