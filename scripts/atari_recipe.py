@@ -5,7 +5,7 @@
   styles       bound four styles of play, by scripted players (Breakout)
   answers      algo=prefs with 300 answers from the oracle, beside the constant reward
 
-usage: atari_recipe.py [PART ...] [--games NAME ...] [--steps N] [--episodes N] [--set KEY=VALUE ...]
+usage: atari_recipe.py [PART ...] [--games NAME ...] [--steps N] [--seed N] [--episodes N] [--set KEY=VALUE ...]
 """
 
 import argparse
@@ -26,14 +26,19 @@ STYLES = ("good", "bad", "deceptive", "pessimal")
 type Row = dict[str, Any]
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("parts", nargs="*")
-parser.add_argument("--games", nargs="+", default=["breakout", "freeway", "enduro"])
+parser.add_argument("--games", nargs="+", default=["breakout", "qbert", "enduro"])
 parser.add_argument("--steps", type=int, default=2_000_000, help="of each policy; the paper has 50 million")
+parser.add_argument("--seed", type=int, default=0, help="of the reward and of the policies")
 parser.add_argument("--episodes", type=int, default=20, help="of each policy that is bounded")
 parser.add_argument("--set", nargs="+", default=[], help="overrides for the policies")
 
 
+def place(game: str, name: str) -> list[str]:
+    return [f"seed={arguments.seed}", f"run={OUTPUTS / 'atari' / game / f'{name}-{arguments.seed}'}"]
+
+
 def learned_reward(game: str) -> str:
-    run = run_rlx("train", "algo=brex", *ranked_games(game), f"run={OUTPUTS / 'atari' / game / 'brex'}")["run"]
+    run = run_rlx("train", "algo=brex", *ranked_games(game), *place(game, "brex"))["run"]
     run_rlx("mcmc", f"run={run}")
     return run
 
@@ -42,7 +47,7 @@ def policy(game: str, name: str) -> Row:
     keys = ["algo=prefs", "algo.teacher=oracle", "algo.labels=300"] if name == "answers" else ["algo=rl"]
     keys += [] if name == "answers" else [f"reward={learned_reward(game) if name == 'learned' else name}"]
     keys += ["env=atari", f"env.game={game}", f"steps={arguments.steps}", *arguments.set]
-    return run_rlx("train", *keys, f"run={OUTPUTS / 'atari' / game / name}")
+    return run_rlx("train", *keys, *place(game, name))
 
 
 def beside_constant(game: str, name: str, factor: float) -> bool:

@@ -26,7 +26,7 @@ from rlx.methods.base.run import Run
 from rlx.store.feature_cache import Measured
 
 PRESETS = ["breakout", "beam_rider", "enduro", "seaquest", "space_invaders"]
-SET_ASIDE = ["ms_pacman", "demon_attack"]
+SET_ASIDE = ["ms_pacman", "demon_attack", "qbert"]
 HELD_OUT, LOSSES = {"enduro": range(200, 212)}, ("ranking", "vae", "temporal", "inverse", "forward")
 WINDOW = 12
 """Steps. What shows of a point often comes a little before or after it."""
@@ -44,7 +44,7 @@ def held_out(game: str) -> Demonstrations:
 
 
 def learn(game: str, seed: int, *keys: str) -> dict[str, Any]:
-    run = [f"run={OUTPUTS / 'rex_atari' / '-'.join([game, *keys, str(seed)])}", "threads=1"]
+    run = [f"run={OUTPUTS / 'atari' / game / '-'.join(['brex', *keys, str(seed)])}", "threads=1"]
     trained = run_rlx("train", "algo=brex", *ranked_games(game), f"seed={seed}", *keys, *run)
     sampled = run_rlx("mcmc", *run)
     peak = max(trained["peak_mb"], sampled["peak_mb"])
