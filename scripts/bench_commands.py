@@ -1,6 +1,6 @@
 """Every command and algorithm on a small input and one ten times as large, beside the work that it cannot avoid.
 
-usage: python scripts/bench_commands.py [answers] [commands] [sweep]
+usage: python scripts/bench_commands.py [answers] [commands] [python] [sweep]
 """
 
 import os
@@ -8,19 +8,29 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from harness import ENVIRONMENT, fresh_folder, print_table, report_target, run_parts, run_rlx, steps_per_second
+from harness import (
+    ENVIRONMENT,
+    fresh_folder,
+    print_table,
+    read_jsonl,
+    report_target,
+    run_parts,
+    run_rlx,
+    steps_per_second,
+)
 from problems import ranking_problem
 
+import rlx
 from rlx.config.job import compose
 from rlx.envs.settings import make_task
 from rlx.envs.simulator import Simulator
 from rlx.evaluation.scoring import CURVE_EPISODES, FINAL_EPISODES
-from rlx.stages.loop import ROWS
 
 SEED, CHEETAH, EPISODE = 3000, "env=halfcheetah", 1000
 MOST_GROWTH = 11
@@ -32,7 +42,7 @@ class Case:
     size: str
     words: list[object]
     steps: int = 0
-    """Of the simulator, evaluations included."""
+    """Of the simulator, apart from the evaluations of `train`."""
     updates: int = 0
     """Of a two-layer network on a batch of 256."""
 
@@ -80,24 +90,21 @@ def cases(folder: Path, scale: int) -> Iterator[Case]:
     def train(name: str, *words: object) -> list[object]:
         return ["train", CHEETAH, f"seed={SEED}", f"run={folder / name}", *words]
 
-    def scored(rounds: int) -> int:
-        return EPISODE * (CURVE_EPISODES * min(ROWS, rounds) + 2 * FINAL_EPISODES)
-
     for algo in ("brex", "trex", "drex"):
         yield Case(f"train {algo}", f"{episodes} episodes", train(algo, f"algo={algo}", f"demos={demos}"))
-    learners = {"rl": ["algo=rl"], "rl on a reward": ["algo=rl", f"reward={folder / 'trex'}", "algo.clone_steps=0"]}
-    for name, words in (
-        learners | {algo: [f"algo={algo}", f"demos={demos}", "algo.clone_steps=0"] for algo in ("gail", "airl")}
-    ).items():
-        words = train(name, *words, f"steps={steps}")
-        yield Case(f"train {name}", f"{steps:,} steps", words, steps + scored(steps // 2048), 5 * steps // 256)
-    words, few = train("sac", "algo=gail", "rl=sac", f"demos={demos}", "algo.clone_steps=0"), steps // 10
-    yield Case("train gail, SAC", f"{few:,} steps", [*words, f"steps={few}"], few + scored(ROWS))
-    words = train("bc", "algo=bc", f"demos={demos}", f"steps={few}")
-    yield Case("train bc", f"{few:,} updates", words, scored(ROWS), few)
-
-    saved = sorted((folder / "bc/checkpoints").glob("policy_*"))[: 3 * scale]
     yield Case("mcmc on a run", f"{episodes} episodes", ["mcmc", f"run={folder / 'brex'}"])
+    learners = {
+        "rl": ["algo=rl"],
+        "rl on a posterior": ["algo=rl", f"reward={folder / 'brex'}", "algo.clone_steps=0"],
+        "prefs": ["algo=prefs", "algo.teacher=oracle", f"algo.labels={4 * scale}"],
+    } | {algo: [f"algo={algo}", f"demos={demos}", "algo.clone_steps=0"] for algo in ("gail", "airl")}
+    for name, words in learners.items():
+        yield Case(f"train {name}", f"{steps:,} steps", train(name, *words, f"steps={steps}"), steps, 5 * steps // 256)
+    words, few = train("sac", "algo=gail", "rl=sac", f"demos={demos}", "algo.clone_steps=0"), steps // 10
+    yield Case("train gail, SAC", f"{few:,} steps", [*words, f"steps={few}"], few)
+    yield Case("train bc", f"{few:,} updates", train("bc", "algo=bc", f"demos={demos}", f"steps={few}"), 0, few)
+
+    saved = sorted((folder / "bc/checkpoints").glob("policy_*"))[:scale]
     words = ["evaluate", f"run={folder / 'brex'}", f"policies=[{','.join(map(str, saved))}]"]
     yield Case("evaluate, playing", f"{len(saved)} policies", words, len(saved) * FINAL_EPISODES * EPISODE)
 
@@ -117,7 +124,16 @@ def cases(folder: Path, scale: int) -> Iterator[Case]:
     for copy in range(5 * scale):
         shutil.copytree(folder / "airl", folder / f"many/{copy}", ignore=shutil.ignore_patterns("checkpoints"))
     yield Case("report", f"{5 * scale} runs", ["report", f"runs=[{folder / 'many'}]", f"out={folder}"])
+    words = ["report", f"runs=[{folder / 'many'}]", f"out={folder / 'figure.pdf'}"]
+    yield Case("report, a figure", f"{5 * scale} runs", words)
     yield Case("export", "1 policy", ["export", f"run={folder / 'airl'}"])
+
+
+def evaluation_steps(result: dict[str, Any]) -> int:
+    if "return_mean" not in result:
+        return 0
+    points = len(read_jsonl(Path(result["run"], "metrics.jsonl")))
+    return EPISODE * (CURVE_EPISODES * points + FINAL_EPISODES * (1 + ("random_return" in result)))
 
 
 def commands() -> list[bool]:
@@ -128,12 +144,36 @@ def commands() -> list[bool]:
     # Only now is torch imported, since a child's peak memory starts at its parent's.
     per_step, per_update, rows, growth = step_seconds(), update_seconds(), [], 0.0
     for (_, little), (case, big) in zip(small, large, strict=True):
-        bare = case.steps * per_step + case.updates * per_update
+        bare = (case.steps + evaluation_steps(big)) * per_step + case.updates * per_update
         times = (f"{each['wall_seconds']:.1f}" for each in (little, big))
         rows.append((case.name, case.size, *times, f"{bare:.1f}" if bare else "", f"{big['peak_mb']:,.0f}"))
         growth = max(growth, *(big[key] / little[key] for key in ("wall_seconds", "peak_mb")))
     print_table(["command", "large input", "a tenth, s", "all, s", "bare, s", "peak MB"], rows)
     return [report_target("largest growth in time or memory", growth, MOST_GROWTH, True)]
+
+
+def python() -> list[bool]:
+    """Data in memory, and batches through what was learned. The first round is spent on imports."""
+    os.chdir(fresh_folder("python"))
+    rng, seconds = np.random.default_rng(SEED), dict[str, list[float]]()
+
+    def timed(name: str, work: Callable[..., Any], *args: Any, **keys: Any) -> Any:
+        started = time.monotonic()
+        result = work(*args, **keys)
+        seconds.setdefault(name, []).append(time.monotonic() - started)
+        return result
+
+    for steps in (10_000, 100_000, 1_000_000):
+        obs, actions = rng.standard_normal((steps, 17), np.float32), rng.uniform(-1, 1, (steps, 6))
+        demos = {"observations": obs, "actions": actions, "timeouts": np.arange(1, steps + 1) % EPISODE == 0}
+        keys = {"env": "halfcheetah", "demos": demos, "steps": 2048, "algo.clone_steps": 0, "wandb.mode": "disabled"}
+        run = timed("rlx.train, AIRL for one round", rlx.train, algo="airl", **keys)["run"]
+        timed("a policy on a batch", rlx.load_policy(run), obs)
+        timed("a reward on a batch", rlx.load_reward(run), obs, actions, obs)
+    rows = [(name, *(f"{each:.2f}" for each in times[1:])) for name, times in seconds.items()]
+    print_table(["from Python", "100,000 steps, s", "a million, s"], rows)
+    growth = max(times[2] / times[1] for times in seconds.values())
+    return [report_target("largest growth in time", growth, MOST_GROWTH, True)]
 
 
 def sweep() -> list[bool]:
@@ -148,4 +188,4 @@ def sweep() -> list[bool]:
 
 
 if __name__ == "__main__":
-    run_parts([answers, commands, sweep], sys.argv[1:])
+    run_parts([answers, commands, python, sweep], sys.argv[1:])

@@ -19,7 +19,10 @@ CURVE_GAME_STEPS = 4500
 """Five minutes of an Atari game. A stalled one would otherwise cost more than the training between two points."""
 GAME_SHARE, FEWEST_GAME_STEPS = 1 / 8, 5000
 """Games are long, so no more start once an evaluation has taken that share of the training's steps."""
-POINTS, FEWEST_GAME_POINTS, GAME_STEPS_PER_POINT = 32, 12, 10_000
+CURVE_SHARE = 1 / 16
+"""Of that, for a point of the curve."""
+EPISODES_PER_POINT, GAME_STEPS_PER_POINT = 20, 10_000
+"""Training between two points. Closer ones would take longer than it."""
 
 
 class Scorer:
@@ -31,10 +34,14 @@ class Scorer:
         self.curve_episodes = max(CURVE_EPISODES, cheap)
         horizon = min(self.task.horizon, CURVE_GAME_STEPS) if self.task.can_stall else self.task.horizon
         self.brief = replace(self.task, horizon=horizon)
-        self.points, self.step_budget = POINTS, math.inf
+        self.step_budget = max(GAME_SHARE * steps, FEWEST_GAME_STEPS) if self.task.can_stall else math.inf
+        self.imitated = imitated
+
+    def spacing(self, stops_by_gap: bool) -> float:
+        """The fewest steps between two points of the curve."""
         if self.task.can_stall:
-            self.points = min(max(steps // GAME_STEPS_PER_POINT, FEWEST_GAME_POINTS), POINTS)
-            self.step_budget = max(GAME_SHARE * steps, FEWEST_GAME_STEPS)
+            return GAME_STEPS_PER_POINT
+        return EPISODES_PER_POINT * self.imitated.lengths.mean() if self.imitated and not stops_by_gap else 0
 
     def _roll_out(
         self, policy: Policy, task: Task, episodes: int, seed: int, share: float = 1
@@ -48,7 +55,7 @@ class Scorer:
     def curve_point(self, policy: Policy, step: int) -> Metrics:
         # Gaps are compared with each other, so they share their starts.
         seed = derive_seed(self.seed, "curve", 0 if self.gap else step)
-        scores, measured = self._roll_out(policy, self.brief, self.curve_episodes, seed, 2 / self.points)
+        scores, measured = self._roll_out(policy, self.brief, self.curve_episodes, seed, CURVE_SHARE)
         point = {"return": scores.returns.mean(), "length": scores.lengths.mean()} | measured
         return {name if name == GAP else f"eval_{name}": value for name, value in point.items()}
 

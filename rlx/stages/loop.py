@@ -83,15 +83,15 @@ class Session:
         steps: int,
         evaluate: Callable[[], Metrics] = dict,
         stop: Callable[[], bool] = bool,
-        rows: int = ROWS,
+        spacing: float = 0,
     ) -> None:
         """Run to `steps` or until `stop`, with rows of metrics that are denser early on.
 
-        A learner's `row_spacing` is the fewest steps between rows, as far as that leaves half of them.
+        They are at least `spacing` steps apart, as far as that leaves half of them.
         """
         self.resume(learner)
-        numbers, spacing = np.arange(1, rows + 1), min(getattr(learner, "row_spacing", 0), 2 * steps / rows)
-        marks = np.clip(steps * (numbers / rows) ** 1.5, spacing * numbers, steps)
+        numbers, spacing = np.arange(1, ROWS + 1), min(spacing, 2 * steps / ROWS)
+        marks = np.clip(steps * (numbers / ROWS) ** 1.5, spacing * numbers, steps)
         passed = min(self.rows, int(np.sum(marks <= learner.step)))
 
         def on_round(metrics: Metrics) -> None:

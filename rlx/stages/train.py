@@ -154,9 +154,8 @@ def _train_policy(session: Session, method: Any, setup: Setup, steps: int | None
             return point
 
         with _page(learner.desk if method.asks_person else None, setup, port):
-            session.train(
-                stopping or learner, most_steps, evaluate, stopping.stalled if stopping else bool, scorer.points
-            )
+            stop = stopping.stalled if stopping else bool
+            session.train(stopping or learner, most_steps, evaluate, stop, scorer.spacing(bool(stopping)))
         result = {"steps": learner.step}
         if stopping and stopping.gaps:
 

@@ -20,8 +20,6 @@ WARM_SHARE, MOST_WARM_STEPS = 0.08, 24_000
 """Of the policy's schedule. A clone first lapses into random actions, ever less often, and learns nothing, so that
 the discriminator meets every level of skill."""
 STEPS_PER_UPDATE, STEPS_PER_CLONING, MOST_DECAY_STEPS = 400, 2048, 320_000
-EPISODES_PER_ROW = 20
-"""Training between two evaluations, where the run does not stop by them. Sooner, they would take longer than it."""
 SPARSITY, FEW_INPUTS = 0.02, 16
 """The cost of each input that the logit depends on. Past that many it fades, since a body's joints all matter."""
 PIXEL_PENALTY_SHARE = 0.03
@@ -64,7 +62,6 @@ class AdversarialLearner:
             self.gradient_penalty = 1 if self.discriminator.inputs.pixels else min(max(inputs / 18, 0.3) ** 2, 2)
         self.cloner = WarmStart(self.actor, demonstrations, rows, seed) if method.clone_steps else None
         self.warm_steps = min(WARM_SHARE * rl.decay_steps, MOST_WARM_STEPS) if self.cloner else 0
-        self.row_spacing = EPISODES_PER_ROW * demonstrations.lengths.mean()
         self.step, self.trust = 0, 0.0
         """The share of the cloning that still helped on held-out steps. The cloning term is scaled by it."""
 
