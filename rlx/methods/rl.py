@@ -98,10 +98,9 @@ class Rl(Reinforcing):
         if (draws := self._draws(setup)) is None:
             function = saved.function(setup.task)
             return lambda steps: scale * function(steps)
-        phi, risk = draws
-        return CautiousReward(
-            phi, lambda sums: scale * risk.gradient(sums), setup.task.horizon, saved.run.demonstrations.gamma
-        )
+        (phi, risk), ranked = draws, saved.run.demonstrations
+        usual = saved.scale().get("demo_length") if setup.task.can_stall else None
+        return CautiousReward(phi, lambda sums: scale * risk.gradient(sums), setup.task.horizon, ranked.gamma, usual)
 
     def learner(self, setup: Setup) -> Learner:
         from rlx.rl.cloning import WarmStart

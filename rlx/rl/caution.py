@@ -21,6 +21,8 @@ class CautiousReward:
     """From a policy's feature sums to the weights that it should climb."""
     horizon: int
     gamma: float
+    usual_length: float | None = None
+    """Assumed until an episode has ended. A game's horizon is many times as long as any game."""
     weights: np.ndarray | None = None
     recent: np.ndarray | None = None
     """Per step: the features, the terminations, the endings of either kind, and the lengths of those episodes."""
@@ -50,6 +52,8 @@ class CautiousReward:
 
     def _length(self, recent: np.ndarray) -> float:
         terminations, endings, lengths = recent[-3:]
+        if not endings:
+            return min(self.usual_length or self.horizon, self.horizon)
         return min(lengths / endings, 1 / terminations) if terminations else self.horizon
 
     def state(self) -> State:

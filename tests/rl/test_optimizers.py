@@ -14,7 +14,8 @@ from rlx.core.errors import InputError
 from rlx.nets.actor import Actor
 from rlx.nets.adam import FlatAdam
 from rlx.nets.networks import to_tensor
-from rlx.rl.optimizer import PolicyOptimizer
+from rlx.rl.caution import CautiousReward
+from rlx.rl.optimizer import PolicyOptimizer, Rollout
 from rlx.rl.ppo import DensePPO, PpoOptimizer
 from rlx.rl.sac import DenseSAC, SacOptimizer
 from rlx.rl.settings import Ppo, Sac
@@ -154,3 +155,12 @@ def test_nothing_in_double_precision_is_sent_to_a_device(trained):
     optimizer, _ = trained
     assert optimizer.tensor(np.zeros(2)).dtype == torch.float32
     assert to_tensor(np.zeros(2, np.uint8)).dtype == torch.uint8
+
+
+def test_caution_takes_an_unfinished_game_to_be_of_the_usual_length():
+    seen = []
+    reward = CautiousReward(None, lambda sums: seen.append(sums[0]) or sums, 27_000, 1, usual_length=600)
+    going, over = np.zeros(100, bool), np.arange(100) == 99
+    for ended in (going, over):
+        reward.follow(Rollout(None, None, going, np.full(100, 27_000 - 150), ended), np.ones((100, 1)))
+    assert seen == pytest.approx([600, 150])

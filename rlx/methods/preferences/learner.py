@@ -146,7 +146,9 @@ class PreferenceLearner(ReinforcementLearner):
         comparisons = self.comparisons(answers)
         self.belief = comparisons, (posterior := comparisons.posterior(self.seed))
         risk, length = Risk.of(posterior, self.settings.mean_weight, self.delta), self.episode_length
-        self.reward = CautiousReward(comparisons.basis, lambda sums: length * risk.gradient(sums), self.task.horizon, 1)
+        self.reward = CautiousReward(
+            comparisons.basis, lambda sums: length * risk.gradient(sums), self.task.horizon, 1, length
+        )
 
     def _learned_return(self) -> float:
         assert self.belief is not None
