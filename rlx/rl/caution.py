@@ -22,7 +22,7 @@ class CautiousReward:
     horizon: int
     gamma: float
     usual_length: float | None = None
-    """Assumed until an episode has ended. A game's horizon is many times as long as any game."""
+    """Assumed until an episode has terminated. A game's horizon is many times as long as any game."""
     weights: np.ndarray | None = None
     recent: np.ndarray | None = None
     """Per step: the features, the terminations, the endings of either kind, and the lengths of those episodes."""
@@ -52,9 +52,7 @@ class CautiousReward:
 
     def _length(self, recent: np.ndarray) -> float:
         terminations, endings, lengths = recent[-3:]
-        if not endings:
-            return min(self.usual_length or self.horizon, self.horizon)
-        return min(lengths / endings, 1 / terminations) if terminations else self.horizon
+        return min(lengths / endings, 1 / terminations) if terminations else self.usual_length or self.horizon
 
     def state(self) -> State:
         return {"weights": self.weights, "recent": self.recent, "rounds": self.rounds}
