@@ -85,7 +85,8 @@ class Scorer:
         seed = derive_seed(0, "random")
         floor = roll_out(random, self.task, FINAL_EPISODES, seed, step_budget=self.step_budget).returns.mean()
         span = result["demo_return"] - floor
-        return result | ({"random_return": floor, "normalized_score": (returned - floor) / span} if span else {})
+        # Demonstrations that are worse than random actions would turn the scale upside down.
+        return result | {"random_return": floor} | ({"normalized_score": (returned - floor) / span} if span > 0 else {})
 
 
 def bounds_beside_best(setup: Setup, policy: Policy, episodes: int | None) -> dict[str, Any]:

@@ -135,3 +135,9 @@ def test_a_clone_is_measured_against_the_endings_that_the_file_holds():
     words = ("train", "algo=bc", "env=gym", "env.id=control_tasks:Docking-v0", "steps=50")
     files = save(Path("both.npz"), episodes), save(Path("one.npz"), one_flag)
     assert len({result(*words, f"demos={file}")["imitation_gap"] for file in files}) == 1
+
+
+def test_demonstrations_that_are_worse_than_random_give_no_scale():
+    result("demos", "env=cartpole", "policy=noop", "episodes=6", "out=poor.npz")
+    trained = result("train", "algo=rl", "env=cartpole", "demos=poor.npz", "steps=1")
+    assert trained["demo_return"] < trained["random_return"] and "normalized_score" not in trained
