@@ -26,7 +26,7 @@ STYLES = ("good", "bad", "deceptive", "pessimal")
 type Row = dict[str, Any]
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("parts", nargs="*")
-parser.add_argument("--games", nargs="+", default=["breakout", "qbert", "enduro"])
+parser.add_argument("--games", nargs="+", default=["breakout", "enduro", "freeway", "qbert"])
 parser.add_argument("--steps", type=int, default=2_000_000, help="of each policy; the paper has 50 million")
 parser.add_argument("--seed", type=int, default=0, help="of the reward and of the policies")
 parser.add_argument("--episodes", type=int, default=20, help="of each policy that is bounded")

@@ -19,6 +19,7 @@ SHARES = {
     "deviation": 4, "distance": 4, "end_side": 4, "end_band": 4, "square_change": 2, "size_change": 2,
     "end_radius": 4, "end_rest": 3, "radius": 4, "radius_change": 2, "gap": 6,
     "band_change": 32, "band_motion": 24, "cell_motion": 8, "row_jump": 40, "column_jump": 16,
+    "flow_down": 24, "flow_right": 8,
 }  # fmt: skip
 """Each family's part of the prior, which its features share. Where there are too many, the later families go."""
 MOST_FEATURES, SAMPLED_STEPS = 1024, 100_000
@@ -105,7 +106,9 @@ class Basis:
         # Each wave runs across two or three inputs, which lets a reward depend on them together.
         crossed = rng.random((size, WAVES)).argsort(axis=0) < rng.integers(2, 4, WAVES)
         frequencies = crossed * rng.standard_normal((size, WAVES)) / rng.choice(WAVE_LENGTHS, WAVES)
-        known = episodes.actions is not None, episodes.final_observations is not None
+        # What a button does shows in the image. The press itself marks a player's habits, and is free to copy.
+        buttons = visible is not None and bool(choices[1])
+        known = episodes.actions is not None and not buttons, episodes.final_observations is not None
         waves = (each.astype(np.float32) for each in (frequencies, rng.uniform(0, 2 * np.pi, WAVES)))
         return cls(choices[0], choices[1], *known, visible, scalers, *waves)
 

@@ -1,14 +1,17 @@
 """The default features of images, on a made-up game whose score has nothing to do with its length."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from gymnasium import spaces
 
-from rlx.core.episodes import Episodes, offsets_of
+from rlx.core.episodes import Episodes, Transitions, offsets_of
 from rlx.data.feature_sums import feature_sums, step_rewards
 from rlx.data.preferences import ranked_pairs
 from rlx.inference.folds import rough_draws, share_in_order
 from rlx.nets.basis import Basis
+from rlx.nets.events import event_families
 
 SIDE, MASK = 36, [(0, 1)]
 
@@ -47,6 +50,23 @@ def test_a_ranking_finds_the_steps_that_score(event):
     assert share_in_order(new.lengths, pairs) < 0.7
     rewards = step_rewards(lambda steps: basis(steps) @ weights, new)
     assert np.mean(rewards[points][:, None] > rewards[~points]) > 0.9
+
+
+@pytest.mark.parametrize(("down", "right"), [(1, 0), (-1, 0), (0, 1), (0, -1)])
+def test_a_flow_has_the_sign_of_the_movement(down, right):
+    before = np.zeros((1, 1, SIDE, SIDE), np.uint8)
+    before[..., 10:14, 10:14] = 200
+    step = Transitions(before, None, np.roll(before, (down, right), axis=(2, 3)), None)
+    families = event_families(step, np.ones((SIDE, SIDE), bool))
+    assert [np.sign(families[name]()[0, -1]) for name in ("flow_down", "flow_right")] == [down, right]
+
+
+def test_buttons_earn_nothing():
+    rng = np.random.default_rng(2)
+    episodes = games(rng, 3, "brick")[0]
+    pressed, other = (replace(episodes, actions=rng.integers(2, size=episodes.steps)) for _ in range(2))
+    basis = basis_of(pressed, rng)
+    np.testing.assert_array_equal(feature_sums(basis, pressed, 1), feature_sums(basis, other, 1))
 
 
 def test_what_is_masked_changes_nothing():
