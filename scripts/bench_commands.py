@@ -164,7 +164,7 @@ def python() -> list[bool]:
         return result
 
     for steps in (10_000, 100_000, 1_000_000):
-        obs, actions = rng.standard_normal((steps, 17), np.float32), rng.uniform(-1, 1, (steps, 6))
+        obs, actions = rng.uniform(-0.5, 0.5, (steps, 17)), rng.uniform(-1, 1, (steps, 6))
         demos = {"observations": obs, "actions": actions, "timeouts": np.arange(1, steps + 1) % EPISODE == 0}
         keys = {"env": "halfcheetah", "demos": demos, "steps": 2048, "algo.clone_steps": 0, "wandb.mode": "disabled"}
         run = timed("rlx.train, AIRL for one round", rlx.train, algo="airl", **keys)["run"]
