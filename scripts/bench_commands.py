@@ -130,7 +130,7 @@ def cases(folder: Path, scale: int) -> Iterator[Case]:
 
 
 def evaluation_steps(result: dict[str, Any]) -> int:
-    if "return_mean" not in result:
+    if not {"algo", "return_mean"} <= {*result}:
         return 0
     points = len(read_jsonl(Path(result["run"], "metrics.jsonl")))
     return EPISODE * (CURVE_EPISODES * points + FINAL_EPISODES * (1 + ("random_return" in result)))
