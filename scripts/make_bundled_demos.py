@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from atari_players import play
+from atari_players import RANKED, play
 from harness import run_rlx
 
 from rlx.core.episodes import Demonstrations
@@ -68,7 +68,8 @@ def main() -> None:
         env, dot, kind = name.partition(".")
         if name in SCRIPTED:
             learners = parse_replays(path).values() if (path := BUNDLED / f"{env}.jsonl").exists() else []
-            write_replays(BUNDLED / f"{name}.jsonl", [*learners, *play(env, range(RANKED_EPISODES))])
+            scripted = play(env, range(RANKED_EPISODES if learners else RANKED))
+            write_replays(BUNDLED / f"{name}.jsonl", [*learners, *scripted])
             continue
         steps, ceiling = SPREAD.get(name, (RANKED_STEPS.get(name), None))
         budget = [f"steps={steps}"] if steps else []
