@@ -106,6 +106,11 @@ def ranked_games(game: str) -> list[str]:
     return ["env=atari", f"env.game={game}", *([] if bundled else [f"demos={scripted_games(game, range(RANKED))}"])]
 
 
+def run_folder(game: str, *parts: object) -> str:
+    """As an override. The recipe and the benchmark find each other's rewards there."""
+    return f"run={OUTPUTS / 'atari' / game / '-'.join(map(str, parts))}"
+
+
 _rng = np.random.default_rng(0)
 good, bad = paddle(_rng, 1), paddle(_rng, 0.4)
 deceptive, pessimal = paddle(_rng, 1, serves=0.005, aim=-1), paddle(_rng, 1, aim=-1)

@@ -13,8 +13,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from atari_players import ranked_games
-from harness import OUTPUTS, print_table, read_jsonl, report_target, run_parts, run_rlx
+from atari_players import ranked_games, run_folder
+from harness import print_table, read_jsonl, report_target, run_parts, run_rlx
 
 from rlx.methods.base.run import Run
 from rlx.store.runs import snapshot_path
@@ -34,7 +34,7 @@ parser.add_argument("--set", nargs="+", default=[], help="overrides for the poli
 
 
 def place(game: str, name: str) -> list[str]:
-    return [f"seed={arguments.seed}", f"run={OUTPUTS / 'atari' / game / f'{name}-{arguments.seed}'}"]
+    return [f"seed={arguments.seed}", run_folder(game, name, arguments.seed)]
 
 
 def learned_reward(game: str) -> str:

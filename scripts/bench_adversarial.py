@@ -2,11 +2,12 @@
 
 usage: bench_adversarial.py [peer] [headline] [scores]
 
-`peer` runs imitation, retuned for a CPU, and keeps its curves in peers/halfcheetah_curves.json for `headline`. That
-takes an hour, and any other machine needs it before its ratios mean anything.
+`peer` runs imitation, and keeps its curves in peers/halfcheetah_curves.json for `headline`. That takes an hour or two,
+and any other machine needs it before its ratios mean anything.
 """
 
 import json
+import math
 import statistics
 import sys
 from pathlib import Path
@@ -28,7 +29,8 @@ from race import in_words, peer_curve, peer_seconds, seconds_to_target
 SEEDS, TIMED_SEEDS = (0, 1, 2), range(3, 8)
 RANDOM_RETURN, DEMO_RETURN = -278, 5891
 TARGET = RANDOM_RETURN + 0.9 * (DEMO_RETURN - RANDOM_RETURN)
-PEER_SECONDS, SPEEDUP = 900, 25
+PEER_LIMITS = {"published": 600, "retuned": 900}
+SPEEDUPS = {"published": 50, "retuned": 25}
 CURVES = ROOT / "scripts/peers/halfcheetah_curves.json"
 FROM_RANDOM = ("algo.clone_steps=0", "steps=320000")
 FEW = ("demo_episodes=4", "demo_stride=20")
@@ -39,7 +41,10 @@ def zoo() -> Path:
 
 
 def peer() -> list[bool]:
-    curves = [peer_curve(["airl", "HalfCheetah", "retuned", zoo()], seed, TARGET, PEER_SECONDS) for seed in TIMED_SEEDS]
+    curves = {
+        name: [peer_curve(["airl", "HalfCheetah", name, zoo()], seed, TARGET, limit) for seed in TIMED_SEEDS]
+        for name, limit in PEER_LIMITS.items()
+    }
     CURVES.write_text(json.dumps(curves, separators=(",", ":")) + "\n")
     return []
 
@@ -48,12 +53,14 @@ def headline() -> list[bool]:
     words, folder = ("train", "algo=airl", "env=halfcheetah", f"demos={zoo()}", *FROM_RANDOM), fresh_folder("headline")
     timed = [run_rlx(*words, f"seed={seed}", f"run={folder}/{seed}") for seed in TIMED_SEEDS]
     times = {"rlx": [(seconds_to_target(each, TARGET), True) for each in timed]}
-    times["imitation"] = [peer_seconds(curve, TARGET) for curve in json.loads(CURVES.read_text())]
+    for name, curves in json.loads(CURVES.read_text()).items():
+        times[name] = [peer_seconds(curve, TARGET) for curve in curves]
     medians = {name: statistics.median(seconds for seconds, _ in each) for name, each in times.items()}
     print_table(
         ["program", "seconds to 0.9", "median"], [(k, in_words(v), f"{medians[k]:.1f}") for k, v in times.items()]
     )
-    return [report_target("times sooner", medians["imitation"] / medians["rlx"], SPEEDUP)]
+    ratios = {name: medians.get(name, math.nan) / medians["rlx"] for name in SPEEDUPS}  # no curves, no pass
+    return [report_target(f"sooner than {name}", ratios[name], goal) for name, goal in SPEEDUPS.items()]
 
 
 def scores() -> list[bool]:

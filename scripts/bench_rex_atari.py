@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from atari_players import ranked_games, scripted_games
-from harness import OUTPUTS, print_table, report_target, run_parts, run_rlx, side_by_side, test_data
+from atari_players import ranked_games, run_folder, scripted_games
+from harness import print_table, report_target, run_parts, run_rlx, side_by_side, test_data
 from scipy.ndimage import uniform_filter1d
 
 from rlx.core.episodes import Demonstrations
@@ -44,7 +44,7 @@ def held_out(game: str) -> Demonstrations:
 
 
 def learn(game: str, seed: int, *keys: str) -> dict[str, Any]:
-    run = [f"run={OUTPUTS / 'atari' / game / '-'.join(['brex', *keys, str(seed)])}", "threads=1"]
+    run = [run_folder(game, "brex", *keys, seed), "threads=1"]
     trained = run_rlx("train", "algo=brex", *ranked_games(game), f"seed={seed}", *keys, *run)
     sampled = run_rlx("mcmc", *run)
     peak = max(trained["peak_mb"], sampled["peak_mb"])
