@@ -5,9 +5,9 @@ import numpy as np
 from rlx.core.protocols import State
 from rlx.inference.answers import LAPSE_SHAPE, NOISE_RANGE, Answers
 from rlx.inference.worth_frame import Frame
-from rlx.inference.worth_prior import TERMS, Precision, Structure, WorthPrior, accepts
+from rlx.inference.worth_prior import NOTCH, TERMS, Precision, Structure, WorthPrior, accepts, notches
 
-TERM_MOVES, NOISE_MOVES, LAPSE_MOVES = 2, 2, 3
+TERM_MOVES, NOISE_MOVES, LAPSE_MOVES, STRETCHES = 2, 2, 3, 4
 SAVED = ("contrasts", "worths", "noise", "lapse", "residual", "likelihood", "term")
 
 
@@ -39,15 +39,21 @@ class WorthChains:
         return np.log(worths[: self.ranked].std(axis=0, dtype=float)) / self.slack
 
     def _offer(
-        self, contrasts: np.ndarray, worths: np.ndarray, log_ratio: np.ndarray | float, rng: np.random.Generator
+        self,
+        contrasts: np.ndarray,
+        worths: np.ndarray,
+        log_ratio: np.ndarray | float,
+        rng: np.random.Generator,
+        noise: np.ndarray | None = None,
     ) -> np.ndarray:
         """The Metropolis test of new worths. `log_ratio` is all but the answers' and the slack's part in it."""
-        likelihood = self.answers.log_likelihood(worths, self.noise, self.lapse)
+        noise = self.noise if noise is None else noise
+        likelihood = self.answers.log_likelihood(worths, noise, self.lapse)
         relief = (self._strain(self.worths) ** 2 - self._strain(worths) ** 2) / 2
         moved = accepts(log_ratio + relief + likelihood - self.likelihood, rng)
         self.contrasts = np.where(moved[:, None], contrasts, self.contrasts)
         self.worths = np.where(moved, worths, self.worths)
-        self.likelihood = np.where(moved, likelihood, self.likelihood)
+        self.noise, self.likelihood = np.where(moved, (noise, likelihood), (self.noise, self.likelihood))
         return moved
 
     def weights(self, rng: np.random.Generator) -> np.ndarray:
@@ -100,38 +106,45 @@ class WorthChains:
             lapse = self.lapse * stride(5)
             offer(self.noise * ((1 - lapse) / (1 - self.lapse)) ** trade, lapse)
 
-    def _halvings(self, choices: list[int], rng: np.random.Generator) -> np.ndarray:
-        """How many times to halve the residual, and to double the scales that are multiples of it."""
-        times = rng.choice(choices, self.count)
-        return times * self.prior.doubled(self.structure, times)[1]
+    def _shrinkings(self, made: np.ndarray | int, rng: np.random.Generator) -> np.ndarray:
+        """By how many more notches to shrink the residual, and to raise the scales that are multiples of it."""
+        times = notches(self.count, rng)
+        return times * self.prior.raised(self.structure, made + times)[1]
 
-    def _halve(self, times: np.ndarray) -> None:
+    def _shrink(self, times: np.ndarray) -> None:
         if times.any():
-            self.residual = self.residual * 0.5**times
-            self._restructure(self.prior.doubled(self.structure, times)[0])
+            self.residual = self.residual / NOTCH**times
+            self._restructure(self.prior.raised(self.structure, times)[0])
 
     def stretch_residuals(self, rng: np.random.Generator) -> None:
-        """Halve or double them and keep the weights, which the prior does not notice. Gibbs steps are slow at this."""
+        """Scale them and keep the weights, which the prior does not notice. Gibbs steps are slow at this.
+
+        Residuals and noise can each explain a surprising answer, so the noise takes up part of the variance shed.
+        """
         residuals = self.prior.residuals(self.structure, self.precision, self.contrasts, self.residual, rng)
-        times = self._halvings([-2, -1, -1, 1, 1, 2], rng)
-        contrasts = self.contrasts + (0.5**times - 1)[:, None] * residuals
-        self._halve(times * self._offer(contrasts, self._worths(contrasts), 0, rng))
+        made = np.zeros(self.count, int)
+        for _ in range(STRETCHES):
+            times = self._shrinkings(made, rng)
+            old, new = NOTCH**-made, NOTCH ** -(made + times)
+            noise = np.sqrt(self.noise**2 + rng.uniform(0, 0.8, self.count) * self.residual**2 * (old**2 - new**2))
+            jacobian = np.where(_possible(noise), 2 * np.log(self.noise / noise), -np.inf)
+            contrasts = self.contrasts + (new - old)[:, None] * residuals
+            made += times * self._offer(contrasts, self._worths(contrasts), jacobian, rng, noise)
+        self._shrink(made)
 
     def refit_residuals(self, information: np.ndarray, pulls: np.ndarray, rng: np.random.Generator) -> None:
         """The same where many answers would refuse that. Each contrast keeps its place in a rough posterior.
 
         That takes the answers for a Gaussian, in units of the noise, with this `information` and slope at 0.
         """
-        times, noise = self._halvings([-1, 1], rng), self.noise[:, None]
-        precision, residual = (
-            self.prior.precision(self.prior.doubled(self.structure, times)[0]),
-            self.residual / 2.0**times,
-        )
+        times, noise = self._shrinkings(0, rng), self.noise[:, None]
+        precision = self.prior.precision(self.prior.raised(self.structure, times)[0])
+        residual = self.residual / NOTCH**times
         old = self.precision.diagonal / self.residual[:, None] ** 2 + information / noise**2
         new = precision.diagonal / residual[:, None] ** 2 + information / noise**2
         contrasts = pulls / noise / new + (self.contrasts - pulls / noise / old) * np.sqrt(old / new)
         prior = precision.log_density(contrasts, residual) - self.precision.log_density(self.contrasts, self.residual)
-        self._halve(times * self._offer(contrasts, self._worths(contrasts), prior + np.log(old / new).sum(1) / 2, rng))
+        self._shrink(times * self._offer(contrasts, self._worths(contrasts), prior + np.log(old / new).sum(1) / 2, rng))
 
     def _masses(self, frame: Frame) -> np.ndarray:
         """Each chain's follow its own residual, noise and terms."""

@@ -10,9 +10,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 TERMS, TERM_CHANCE = 6, 0.4
-TERM_SCALES = np.array([1.0, 2, 4, 8, 16])
-COMMON_SCALES = np.array([0.5, 1, 2, 4, 8, 16])
-"""In SDs of the residual. Each is as likely as the others."""
+NOTCH = 2**0.25
+"""Scales that are further apart split the posterior into modes, since many weights fix their own spread closely."""
+COMMON_SCALES, TERM_SCALES = NOTCH ** np.arange(-4, 17), NOTCH ** np.arange(17)
+"""In SDs of the residual, from 1/2 and from 1 to 16. Each is as likely as the others."""
 FAR = 100
 
 
@@ -55,6 +56,11 @@ class Precision:
 def accepts(log_ratio: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The Metropolis test. A NaN fails it."""
     return -rng.standard_exponential(len(log_ratio)) < log_ratio
+
+
+def notches(count: int, rng: np.random.Generator) -> np.ndarray:
+    """Proposed changes of scale. They are as often up as down, and mostly small."""
+    return rng.choice([-1, 1], count) * np.ceil(8 ** rng.uniform(-0.5, 1, count)).astype(int)
 
 
 def choose(log_odds: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -105,7 +111,7 @@ class WorthPrior:
         self, structure: Structure, contrasts: np.ndarray, rng: np.random.Generator
     ) -> tuple[Structure, Precision]:
         """Metropolis, to a neighbouring scale."""
-        common = (structure.common + rng.choice([-2, -1, 1, 2], len(contrasts))) % len(COMMON_SCALES)
+        common = (structure.common + notches(len(contrasts), rng)) % len(COMMON_SCALES)
         old, new = self.precision(structure), self.precision(replace(structure, common=common))
         moved = accepts(self._log_evidence(new, contrasts) - self._log_evidence(old, contrasts), rng)
         for kept, offered in zip(vars(old).values(), vars(new).values(), strict=True):
@@ -126,11 +132,11 @@ class WorthPrior:
         explained = common * np.sqrt(1 / precision.diagonal - 1) + np.vecmat(sizes, self.columns[structure.features])
         return own + precision @ (contrasts - explained - own)
 
-    def doubled(self, structure: Structure, times: np.ndarray) -> tuple[Structure, np.ndarray]:
-        """With every scale in use doubled so many times, and whether the prior allows that."""
+    def raised(self, structure: Structure, times: np.ndarray) -> tuple[Structure, np.ndarray]:
+        """With every scale in use raised by so many notches, and whether the prior allows that."""
         common = structure.common + times
-        scales = structure.scales * 2.0 ** (times[:, None] * (structure.features < len(self.shares)))
-        within = (scales == scales.clip(*TERM_SCALES[[0, -1]])).all(axis=1)
+        scales = structure.scales * NOTCH ** (times[:, None] * (structure.features < len(self.shares)))
+        within = ((scales > TERM_SCALES[0] / NOTCH**0.5) & (scales < TERM_SCALES[-1] * NOTCH**0.5)).all(axis=1)
         return Structure(common, structure.features, scales), within & (common >= 0) & (common < len(COMMON_SCALES))
 
     def move_term(self, structure: Structure, term: int, contrasts: np.ndarray, rng: np.random.Generator) -> Structure:

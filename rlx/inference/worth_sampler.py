@@ -15,7 +15,7 @@ from rlx.inference.worth_frame import Frame
 from rlx.inference.worth_prior import WorthPrior
 from rlx.inference.worths import Worths
 
-CHAINS, FEW_ITEMS = 96, 64
+CHAINS, FEW_ITEMS = 96, 128
 """More chains share the cost of each call to NumPy, which counts only on small problems."""
 WARM_UP, OPENING = 10, 2
 """Rounds. In the opening ones every transition makes every move."""

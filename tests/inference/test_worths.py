@@ -23,10 +23,10 @@ MCMC = compose("mcmc", []).mcmc
 def from_prior(sums, count, rng):
     """As the manual states it. The worths have mean 0 and SD 1."""
     size = sums.shape[1]
-    variances = np.repeat(rng.choice([0.5, 1, 2, 4, 8, 16], (count, 1)) ** 2 / size, size, axis=1)
+    variances = np.repeat(rng.choice(np.geomspace(0.5, 16, 21), (count, 1)) ** 2 / size, size, axis=1)
     for _ in range(6):
-        picked = rng.random(count) < 0.4
-        variances[np.arange(count), rng.integers(size, size=count)] += picked * rng.choice([1, 2, 4, 8, 16], count) ** 2
+        picked, scales = rng.random(count) < 0.4, rng.choice(np.geomspace(1, 16, 17), count)
+        variances[np.arange(count), rng.integers(size, size=count)] += picked * scales**2
     weights = rng.normal(size=(count, size)) * np.sqrt(variances) / sums.std(axis=0)
     worths = weights @ sums.T + rng.normal(size=(count, len(sums)))
     spread = worths.std(axis=1, keepdims=True)
