@@ -1,10 +1,10 @@
 """Learned rewards under optimisation by a new policy, with default settings. Repeating it runs only what is missing.
 
-usage: python scripts/bench_rewards.py [maze] [ant] [halfcheetah] [unseen] [drex] [exploit]
+usage: bench_rewards.py [maze] [ant] [halfcheetah] [unseen] [drex] [exploit] [--seeds N ...]
 """
 
+import argparse
 import statistics
-import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,11 @@ from typing import Any
 from harness import OUTPUTS, print_table, report_target, run_parts, run_rlx, side_by_side
 
 FOLDER = OUTPUTS / "rewards"
-SEEDS = (0, 1, 2)
 RECORDING_SEED = 2100
 Result = dict[str, Any]
+parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+parser.add_argument("parts", nargs="*")
+parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
 
 
 def rlx(*words: object) -> Result:
@@ -39,7 +41,7 @@ def reuse(name: str, seed: int, learning: Sequence[str], env: str) -> Result:
 
 
 def over_seeds(title: str, rows: dict[str, Callable[[int], Result]], field: str = "return_mean") -> list[list[Result]]:
-    results = [side_by_side(row, SEEDS) for row in rows.values()]
+    results = [side_by_side(row, arguments.seeds) for row in rows.values()]
     cells = [[", ".join(f"{run[field]:,.{2 * (abs(run[field]) < 100)}f}" for run in runs)] for runs in results]
     print_table([title, f"{field} by seed"], [[name, *cell] for name, cell in zip(rows, cells, strict=True)])
     return results
@@ -103,8 +105,10 @@ def recorded(name: str, seed: int, steps: int, *words: str) -> list[str]:
 
 
 def unseen() -> list[bool]:
-    sets = side_by_side(lambda s: recorded("unseen", s, 70_000, "checkpoints=12", "sample=true"), SEEDS)
-    return beats_the_best("unseen", "halfcheetah", ["trex", "brex"], sets.__getitem__)
+    def ranked(seed: int) -> list[str]:
+        return recorded("unseen", seed, 70_000, "checkpoints=12", "sample=true")
+
+    return beats_the_best("unseen", "halfcheetah", ["trex", "brex"], ranked)
 
 
 def drex() -> list[bool]:
@@ -140,4 +144,5 @@ def exploit() -> list[bool]:
 
 
 if __name__ == "__main__":
-    run_parts([maze, ant, halfcheetah, unseen, drex, exploit], sys.argv[1:])
+    arguments = parser.parse_args()
+    run_parts([maze, ant, halfcheetah, unseen, drex, exploit], arguments.parts)

@@ -23,6 +23,8 @@ CURVE_SHARE = 1 / 16
 """Of that, for a point of the curve."""
 EPISODES_PER_POINT, GAME_STEPS_PER_POINT = 20, 10_000
 """Training between two points. Closer ones would take longer than it."""
+FEWEST_POINTS, LONG_EPISODE = 16, 1000
+"""A short run has its points closer, but still an episode apart."""
 
 
 class Scorer:
@@ -35,13 +37,18 @@ class Scorer:
         horizon = min(self.task.horizon, CURVE_GAME_STEPS) if self.task.can_stall else self.task.horizon
         self.brief = replace(self.task, horizon=horizon)
         self.step_budget = max(GAME_SHARE * steps, FEWEST_GAME_STEPS) if self.task.can_stall else math.inf
-        self.imitated = imitated
+        self.imitated, self.steps = imitated, steps
 
     def spacing(self, stops_by_gap: bool) -> float:
         """The fewest steps between two points of the curve."""
         if self.task.can_stall:
-            return GAME_STEPS_PER_POINT
-        return EPISODES_PER_POINT * self.imitated.lengths.mean() if self.imitated and not stops_by_gap else 0
+            return min(GAME_STEPS_PER_POINT, self.steps / FEWEST_POINTS)
+        if stops_by_gap:
+            return 0
+        if self.imitated is None:
+            return min(self.task.horizon, LONG_EPISODE)
+        length = self.imitated.lengths.mean()
+        return max(min(length, LONG_EPISODE), min(EPISODES_PER_POINT * length, self.steps / FEWEST_POINTS))
 
     def _roll_out(
         self, policy: Policy, task: Task, episodes: int, seed: int, share: float = 1

@@ -85,12 +85,9 @@ class Session:
         stop: Callable[[], bool] = bool,
         spacing: float = 0,
     ) -> None:
-        """Run to `steps` or until `stop`, with rows of metrics that are denser early on.
-
-        They are at least `spacing` steps apart, as far as that leaves half of them.
-        """
+        """Run to `steps` or until `stop`, with rows of metrics that are denser early on, but `spacing` steps apart."""
         self.resume(learner)
-        numbers, spacing = np.arange(1, ROWS + 1), min(spacing, 2 * steps / ROWS)
+        numbers = np.arange(1, ROWS + 1)
         marks = np.clip(steps * (numbers / ROWS) ** 1.5, spacing * numbers, steps)
         passed = min(self.rows, int(np.sum(marks <= learner.step)))
 
