@@ -50,8 +50,11 @@ def peer() -> list[bool]:
 
 
 def headline() -> list[bool]:
-    words, folder = ("train", "algo=airl", "env=halfcheetah", f"demos={zoo()}", *FROM_RANDOM), fresh_folder("headline")
-    timed = [run_rlx(*words, f"seed={seed}", f"run={folder}/{seed}") for seed in TIMED_SEEDS]
+    overrides, folder = (
+        ("train", "algo=airl", "env=halfcheetah", f"demos={zoo()}", *FROM_RANDOM),
+        fresh_folder("headline"),
+    )
+    timed = [run_rlx(*overrides, f"seed={seed}", f"run={folder}/{seed}") for seed in TIMED_SEEDS]
     times = {"rlx": [(seconds_to_target(each, TARGET), True) for each in timed]}
     for name, curves in json.loads(CURVES.read_text()).items():
         times[name] = [peer_seconds(curve, TARGET) for curve in curves]
@@ -69,9 +72,9 @@ def scores() -> list[bool]:
     plan = [(algo, name) for name in ("Zoo", "bundled") for algo in ("airl", "gail")]
     runs = {}
     for index, (algo, name) in enumerate([*plan, ("gail", "Zoo, 200 steps"), ("bc", "Zoo, 200 steps"), ("bc", "Zoo")]):
-        words = ["train", f"algo={algo}", "env=halfcheetah", *sets[name]]
-        runs[algo, name] = [[*words, f"seed={seed}", f"run={folder}/{index}_{seed}"] for seed in SEEDS]
-    results = iter(run_side_by_side([words for each in runs.values() for words in each]))
+        overrides = ["train", f"algo={algo}", "env=halfcheetah", *sets[name]]
+        runs[algo, name] = [[*overrides, f"seed={seed}", f"run={folder}/{index}_{seed}"] for seed in SEEDS]
+    results = iter(run_side_by_side([overrides for each in runs.values() for overrides in each]))
     runs = {key: [next(results) for _ in SEEDS] for key in runs}
     print_table(
         ["algorithm", "demonstrations", "final scores", "lowest in the second half", "seconds", "peak MB"],

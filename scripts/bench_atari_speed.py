@@ -28,9 +28,9 @@ DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 STEPS = 80_000 if DEVICE == "cuda" else 16_000
 
 
-def own_rates(run: Path, words: list[str]) -> tuple[float, float]:
+def own_rates(run: Path, overrides: list[str]) -> tuple[float, float]:
     """Of training and of the emulator alone. Like the peer's, they leave out the first rollout and evaluations."""
-    job, saved = compose("train", ["algo=rl", "env=breakout", *words]), Run(run, Compute(THREADS, DEVICE))
+    job, saved = compose("train", ["algo=rl", "env=breakout", *overrides]), Run(run, Compute(THREADS, DEVICE))
     task = make_task(job.env, THREADS).for_training(by_life=True, replayable=DEVICE == "cpu")
     device = Compute(THREADS, DEVICE).start(task)
     optimizer = PpoOptimizer(task, Actor.untrained(task, [], "ReLU", 0), by_rule(job.rl, task), 0, device)

@@ -76,8 +76,15 @@ def speed() -> list[bool]:
 def converge(part: str, worlds: list[tuple[int, int, list[str]]]) -> list[dict[str, Any]]:
     folder, rows, results = fresh_folder(f"birl_{part}"), [], []
     for index, (size, features, extra) in enumerate(worlds):
-        words = ["algo=birl", "env=gridworld", f"env.size={size}", f"env.features={features}", "env.seed=11", *extra]
-        results.append(result := run_rlx("mcmc", *words, f"run={folder / str(index)}"))
+        overrides = [
+            "algo=birl",
+            "env=gridworld",
+            f"env.size={size}",
+            f"env.features={features}",
+            "env.seed=11",
+            *extra,
+        ]
+        results.append(result := run_rlx("mcmc", *overrides, f"run={folder / str(index)}"))
         figures = (f"{result[key]:,.0f}" for key in ("ess_min", "wall_seconds", "peak_mb"))
         rows.append((f"{size} x {size}", features, " ".join(extra), f"{result['rhat_max']:.4f}", *figures))
     print_table(["grid", "features", "other keys", "R-hat", "ESS", "seconds", "peak MB"], rows)

@@ -40,23 +40,27 @@ MOST_GROWTH = 11
 class Case:
     name: str
     size: str
-    words: list[object]
+    overrides: list[object]
     steps: int = 0
     """Of the simulator, apart from the evaluations of `train`."""
     updates: int = 0
     """Of a two-layer network on a batch of 256."""
 
 
-def seconds_of(*words: object) -> float:
+def seconds_of(*overrides: object) -> float:
     started = time.monotonic()
-    subprocess.run([sys.executable, "-m", "rlx", *map(str, words)], env=ENVIRONMENT, capture_output=True, check=False)
+    subprocess.run(
+        [sys.executable, "-m", "rlx", *map(str, overrides)], env=ENVIRONMENT, capture_output=True, check=False
+    )
     return time.monotonic() - started
 
 
 def answers() -> list[bool]:
     mistakes = (["train", "algo=arl", CHEETAH], ["train", "algo=airl", CHEETAH, "rl.lrr=1"], ["mcmc", "delta=2"])
     asked = [["--help"], ["train", "--help"], *mistakes]
-    return [report_target(f"seconds for rlx {' '.join(words)}", seconds_of(*words), 1, True) for words in asked]
+    return [
+        report_target(f"seconds for rlx {' '.join(overrides)}", seconds_of(*overrides), 1, True) for overrides in asked
+    ]
 
 
 def step_seconds() -> float:
@@ -87,8 +91,8 @@ def cases(folder: Path, scale: int) -> Iterator[Case]:
     yield Case("demos, recording", f"{episodes} episodes", recording, episodes * EPISODE)
     yield Case("demos, checking", f"{episodes} episodes", ["demos", CHEETAH, f"demos={demos}"])
 
-    def train(name: str, *words: object) -> list[object]:
-        return ["train", CHEETAH, f"seed={SEED}", f"run={folder / name}", *words]
+    def train(name: str, *overrides: object) -> list[object]:
+        return ["train", CHEETAH, f"seed={SEED}", f"run={folder / name}", *overrides]
 
     for algo in ("brex", "trex", "drex"):
         yield Case(f"train {algo}", f"{episodes} episodes", train(algo, f"algo={algo}", f"demos={demos}"))
@@ -98,34 +102,36 @@ def cases(folder: Path, scale: int) -> Iterator[Case]:
         "rl on a posterior": ["algo=rl", f"reward={folder / 'brex'}", "algo.clone_steps=0"],
         "prefs": ["algo=prefs", "algo.teacher=oracle", f"algo.labels={4 * scale}"],
     } | {algo: [f"algo={algo}", f"demos={demos}", "algo.clone_steps=0"] for algo in ("gail", "airl")}
-    for name, words in learners.items():
-        yield Case(f"train {name}", f"{steps:,} steps", train(name, *words, f"steps={steps}"), steps, 5 * steps // 256)
-    words, few = train("sac", "algo=gail", "rl=sac", f"demos={demos}", "algo.clone_steps=0"), steps // 10
-    yield Case("train gail, SAC", f"{few:,} steps", [*words, f"steps={few}"], few)
+    for name, overrides in learners.items():
+        yield Case(
+            f"train {name}", f"{steps:,} steps", train(name, *overrides, f"steps={steps}"), steps, 5 * steps // 256
+        )
+    overrides, few = train("sac", "algo=gail", "rl=sac", f"demos={demos}", "algo.clone_steps=0"), steps // 10
+    yield Case("train gail, SAC", f"{few:,} steps", [*overrides, f"steps={few}"], few)
     yield Case("train bc", f"{few:,} updates", train("bc", "algo=bc", f"demos={demos}", f"steps={few}"), 0, few)
 
     saved = sorted((folder / "bc/checkpoints").glob("policy_*"))[:scale]
-    words = ["evaluate", f"run={folder / 'brex'}", f"policies=[{','.join(map(str, saved))}]"]
-    yield Case("evaluate, playing", f"{len(saved)} policies", words, len(saved) * FINAL_EPISODES * EPISODE)
+    overrides = ["evaluate", f"run={folder / 'brex'}", f"policies=[{','.join(map(str, saved))}]"]
+    yield Case("evaluate, playing", f"{len(saved)} policies", overrides, len(saved) * FINAL_EPISODES * EPISODE)
 
     features, pairs, _ = ranking_problem(np.random.default_rng(SEED), 100, 32, 300 * scale, 3)
     np.save(folder / "features.npy", features)
     np.save(folder / "policies.npy", np.random.default_rng(SEED).normal(size=(100 * scale, 32)))
     np.savetxt(folder / "pairs.csv", pairs, "%d", ",", header="better,worse", comments="")
     own, size = f"run={folder / 'own'}", f"{len(pairs):,} preferences"
-    words = ["mcmc", "algo=brex", f"features={folder / 'features.npy'}", f"preferences={folder / 'pairs.csv'}", own]
-    yield Case("mcmc on features", size, words)
-    words = ["evaluate", own, f"policy_features={folder / 'policies.npy'}"]
-    yield Case("evaluate, features", f"{100 * scale:,} policies", words)
+    overrides = ["mcmc", "algo=brex", f"features={folder / 'features.npy'}", f"preferences={folder / 'pairs.csv'}", own]
+    yield Case("mcmc on features", size, overrides)
+    overrides = ["evaluate", own, f"policy_features={folder / 'policies.npy'}"]
+    yield Case("evaluate, features", f"{100 * scale:,} policies", overrides)
     yield Case("rank, 5 answers", size, ["rank", own, "terminal=true", "questions=5"])
-    words = ["mcmc", "algo=birl", "env=gridworld", f"env.demonstrations={20 * scale}", f"seed={SEED}"]
-    yield Case("mcmc birl", f"{20 * scale} demonstrations", [*words, f"run={folder / 'birl'}"])
+    overrides = ["mcmc", "algo=birl", "env=gridworld", f"env.demonstrations={20 * scale}", f"seed={SEED}"]
+    yield Case("mcmc birl", f"{20 * scale} demonstrations", [*overrides, f"run={folder / 'birl'}"])
 
     for copy in range(5 * scale):
         shutil.copytree(folder / "airl", folder / f"many/{copy}", ignore=shutil.ignore_patterns("checkpoints"))
     yield Case("report", f"{5 * scale} runs", ["report", f"runs=[{folder / 'many'}]", f"out={folder}"])
-    words = ["report", f"runs=[{folder / 'many'}]", f"out={folder / 'figure.pdf'}"]
-    yield Case("report, a figure", f"{5 * scale} runs", words)
+    overrides = ["report", f"runs=[{folder / 'many'}]", f"out={folder / 'figure.pdf'}"]
+    yield Case("report, a figure", f"{5 * scale} runs", overrides)
     yield Case("export", "1 policy", ["export", f"run={folder / 'airl'}"])
 
 
@@ -138,7 +144,10 @@ def evaluation_steps(result: dict[str, Any]) -> int:
 
 def commands() -> list[bool]:
     small, large = (
-        [(case, run_rlx(*case.words, typed=b"left\n" * 5)) for case in cases(fresh_folder(f"commands_{scale}"), scale)]
+        [
+            (case, run_rlx(*case.overrides, typed=b"left\n" * 5))
+            for case in cases(fresh_folder(f"commands_{scale}"), scale)
+        ]
         for scale in (1, 10)
     )
     # Only now is torch imported, since a child's peak memory starts at its parent's.
@@ -180,8 +189,8 @@ def sweep() -> list[bool]:
     seconds = []
     for jobs in (1, 2):
         os.chdir(fresh_folder("sweep"))
-        words = ["train", "-m", "algo=gail", "env=pendulum", "seed=0,1,2,3", "threads=1", "hydra/launcher=joblib"]
-        seconds.append(seconds_of(*words, f"hydra.launcher.n_jobs={jobs}"))
+        overrides = ["train", "-m", "algo=gail", "env=pendulum", "seed=0,1,2,3", "threads=1", "hydra/launcher=joblib"]
+        seconds.append(seconds_of(*overrides, f"hydra.launcher.n_jobs={jobs}"))
         assert len(list(Path("outputs").rglob("result.json"))) == 4
     print(f"four seeds: {seconds[0]:.1f} s with one job, {seconds[1]:.1f} s with two")
     return [report_target("speed-up", seconds[0] / seconds[1], 1.6)]

@@ -19,20 +19,20 @@ parser.add_argument("parts", nargs="*")
 parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
 
 
-def rlx(*words: object) -> Result:
-    return run_rlx(*words, "threads=1")
+def rlx(*overrides: object) -> Result:
+    return run_rlx(*overrides, "threads=1")
 
 
-def train(name: str, seed: int, *words: object) -> Result:
-    return rlx("train", *words, f"seed={seed}", f"run={FOLDER / name}/seed_{seed}")
+def train(name: str, seed: int, *overrides: object) -> Result:
+    return rlx("train", *overrides, f"seed={seed}", f"run={FOLDER / name}/seed_{seed}")
 
 
-def optimise(name: str, seed: int, learning: Sequence[str], env: str, *words: str) -> Result:
+def optimise(name: str, seed: int, learning: Sequence[str], env: str, *overrides: str) -> Result:
     """Learn a reward, and train a new policy on it in `env`."""
     learned = train(name, seed, *learning)["run"]
     if "algo=brex" in learning:
         rlx("mcmc", f"run={learned}")
-    return train(f"{name}_policy", seed, "algo=rl", f"env={env}", f"reward={learned}", *words)
+    return train(f"{name}_policy", seed, "algo=rl", f"env={env}", f"reward={learned}", *overrides)
 
 
 def reuse(name: str, seed: int, learning: Sequence[str], env: str) -> Result:
@@ -95,12 +95,12 @@ def beats_the_best(title: str, env: str, algos: Sequence[str], demos: Callable[[
     return met
 
 
-def recorded(name: str, seed: int, steps: int, *words: str) -> list[str]:
+def recorded(name: str, seed: int, steps: int, *overrides: str) -> list[str]:
     """Episodes of a learner that is stopped early, on a seed that no tuning has used."""
     path = FOLDER / f"{name}_{seed}.npz"
     if not path.exists():
         run = train(f"{name}_demonstrator", RECORDING_SEED + seed, "algo=rl", "env=halfcheetah", f"steps={steps}")
-        rlx("demos", f"policy={run['run']}", *words, f"out={path}")
+        rlx("demos", f"policy={run['run']}", *overrides, f"out={path}")
     return [f"demos={path}"]
 
 
@@ -121,7 +121,7 @@ def exploit() -> list[bool]:
     preferences, rows, given = Path(reward, "exploit.csv"), [], []
     for name in ("before", "after"):
         rlx("mcmc", f"run={reward}", *given)
-        words = [
+        overrides = [
             "algo=rl",
             "env=halfcheetah",
             f"reward={reward}",
@@ -130,7 +130,7 @@ def exploit() -> list[bool]:
             "reward_estimate=mean",
             *given,
         ]
-        row = rlx("evaluate", f"run={train(f'loose_{name}', 0, *words)['run']}")["policies"][0]
+        row = rlx("evaluate", f"run={train(f'loose_{name}', 0, *overrides)['run']}")["policies"][0]
         rows.append(row)
         if not given:
             preferences.write_text("better,worse\n" + "".join(f"{demo},{row['name']}\n" for demo in range(12)))

@@ -91,7 +91,7 @@ def calibration() -> list[bool]:
     return [report_target("coverage", held / PROBLEMS, 0.93), report_target("coverage", held / PROBLEMS, 0.97, True)]
 
 
-def converge(part: str, problems: dict[str, tuple[np.ndarray, np.ndarray]], *words: str) -> list[dict[str, Any]]:
+def converge(part: str, problems: dict[str, tuple[np.ndarray, np.ndarray]], *overrides: str) -> list[dict[str, Any]]:
     """The whole `rlx mcmc` on each problem's features and pairs."""
     folder, results = fresh_folder(f"rex_{part}"), []
     for index, (features, pairs) in enumerate(problems.values()):
@@ -99,7 +99,7 @@ def converge(part: str, problems: dict[str, tuple[np.ndarray, np.ndarray]], *wor
         np.save(f"{stem}.npy", features)
         np.savetxt(f"{stem}.csv", pairs, "%d", ",", header="better,worse", comments="")
         inputs = f"features={stem}.npy", f"preferences={stem}.csv"
-        results.append(run_rlx("mcmc", "algo=brex", *inputs, *words, f"run={stem}"))
+        results.append(run_rlx("mcmc", "algo=brex", *inputs, *overrides, f"run={stem}"))
     rows = [
         (name, f"{result['rhat_max']:.4f}", *(f"{result[key]:,.0f}" for key in ("ess_min", "wall_seconds", "peak_mb")))
         for name, result in zip(problems, results, strict=True)

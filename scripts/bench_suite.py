@@ -105,8 +105,8 @@ def pixels() -> list[bool]:
     demos = FOLDER / "chase.npz"
     if not demos.exists():
         write_flat(demos, record([Demonstrator()], gym_task(GymEnv(id="Chase-v0")), 100, seed=0, sample=False))
-    words = ["env=gym", "env.id=pixel_task:Chase-v0", f"demos={demos}", "steps=100000"]
-    results = run_grid("pixels", {"chase": words}, ADVERSARIAL)
+    overrides = ["env=gym", "env.id=pixel_task:Chase-v0", f"demos={demos}", "steps=100000"]
+    results = run_grid("pixels", {"chase": overrides}, ADVERSARIAL)
     return [
         report_target(f"lowest of {key}", min(r["normalized_score"] for r in runs), 0.5)
         for key, runs in results.items()

@@ -28,9 +28,9 @@ def test_data(relative: str) -> Path:
     return path
 
 
-def run_rlx(*words: object, typed: bytes = b"") -> dict[str, Any]:
+def run_rlx(*overrides: object, typed: bytes = b"") -> dict[str, Any]:
     """The command's result, with its whole wall clock and its peak memory added."""
-    command = [sys.executable, "-m", "rlx", *map(str, words), "json=true"]
+    command = [sys.executable, "-m", "rlx", *map(str, overrides), "json=true"]
     started = time.monotonic()
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=ENVIRONMENT) as process:
         assert process.stdin is not None and process.stdout is not None
@@ -39,7 +39,7 @@ def run_rlx(*words: object, typed: bytes = b"") -> dict[str, Any]:
         output = process.stdout.read()
         _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"failed: rlx {' '.join(map(str, words))}")
+        sys.exit(f"failed: rlx {' '.join(map(str, overrides))}")
     return json.loads(output) | {"wall_seconds": time.monotonic() - started, "peak_mb": usage.ru_maxrss / 1024}
 
 
@@ -50,7 +50,7 @@ def side_by_side(work: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
 
 
 def run_side_by_side(commands: Sequence[Sequence[object]]) -> list[dict[str, Any]]:
-    return side_by_side(lambda words: run_rlx(*words, "threads=1"), commands)
+    return side_by_side(lambda overrides: run_rlx(*overrides, "threads=1"), commands)
 
 
 def steps_per_second(simulator: Any, actions: Any) -> float:

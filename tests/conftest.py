@@ -32,10 +32,10 @@ class Ran:
     err: str
 
 
-def run(*words):
+def run(*overrides):
     """The command line, in this process, which saves importing torch each time."""
     out, err, status = io.StringIO(), io.StringIO(), 0
-    with mock.patch.object(sys, "argv", ["rlx", *map(str, words)]), redirect_stdout(out), redirect_stderr(err):
+    with mock.patch.object(sys, "argv", ["rlx", *map(str, overrides)]), redirect_stdout(out), redirect_stderr(err):
         try:
             cli.main()
         except SystemExit as stop:
@@ -43,32 +43,32 @@ def run(*words):
     return Ran(status, out.getvalue(), err.getvalue())
 
 
-def result(*words):
-    ran = run(*words, "json=true", "threads=1")
+def result(*overrides):
+    ran = run(*overrides, "json=true", "threads=1")
     assert ran.status == 0, ran.err
     return json.loads(ran.out)
 
 
-def refusal(*words):
+def refusal(*overrides):
     """The message of a command that must be refused as bad input."""
-    ran = run(*words)
+    ran = run(*overrides)
     assert (ran.status, ran.out) == (2, ""), ran
     message = ran.err[ran.err.find("error: ") :]  # after what a reader or a user's environment had to say
     assert message.startswith("error: ") and len(message.splitlines()) <= 3 and "Traceback" not in ran.err, ran.err
     return message
 
 
-def start(*words, prelude="", paths=(), **options):
+def start(*overrides, prelude="", paths=(), **options):
     """The command line as a real process. `prelude` is Python to run first."""
-    command = [sys.executable, "-c", f"{prelude}\nfrom rlx.cli import main\nmain()", *map(str, words)]
+    command = [sys.executable, "-c", f"{prelude}\nfrom rlx.cli import main\nmain()", *map(str, overrides)]
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(TESTS), *paths, *PATHS])} | options.pop("env", {})
     return subprocess.Popen(
         command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
     )
 
 
-def task_of(*words):
-    return make_task(compose("train", words).env, threads=1)
+def task_of(*overrides):
+    return make_task(compose("train", overrides).env, threads=1)
 
 
 def built(algo, gamma=0.9, **changes):

@@ -17,8 +17,8 @@ def test_a_pixel_reward_is_optimised_in_pieces_on_either_device(beta):
     result("train", "algo=brex", "env=breakout", f"algo.beta={beta}", "steps=64", "device=cuda", "run=rex")
     result("mcmc", "run=rex", "mcmc.ess=500", "mcmc.rhat=1.1")
     for piece, device in enumerate(["cuda", "cpu", "cuda"], 1):
-        words = ["algo=rl", "env=breakout", "reward=rex", *SMALL, "run=policy", f"device={device}"]
-        assert result("train", *words, f"steps={128 * piece}")["steps"] == 128 * piece
+        overrides = ["algo=rl", "env=breakout", "reward=rex", *SMALL, "run=policy", f"device={device}"]
+        assert result("train", *overrides, f"steps={128 * piece}")["steps"] == 128 * piece
     assert [row["step"] for row in rows_of("policy")] == [128, 256, 384]
     means = [result("evaluate", "run=rex", "policies=[policy]", "episodes=1", "device=cuda")["policies"][0]["mean"]]
     assert np.isfinite(means).all()
@@ -36,6 +36,6 @@ def test_preferences_are_asked_about_images():
     assert result("train", *keys)["labels"] == 4
 
 
-@pytest.mark.parametrize("words", [["algo=airl"], ["algo=gail", "rl=sac"], ["algo=drex", "algo.clone_steps=50"]])
-def test_vector_learners_run(words):
-    assert result("train", *words, "env=pendulum", "steps=1200", "device=cuda")["steps"] >= 1200
+@pytest.mark.parametrize("overrides", [["algo=airl"], ["algo=gail", "rl=sac"], ["algo=drex", "algo.clone_steps=50"]])
+def test_vector_learners_run(overrides):
+    assert result("train", *overrides, "env=pendulum", "steps=1200", "device=cuda")["steps"] >= 1200

@@ -2,7 +2,7 @@
 
 import time
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 STARTED = time.monotonic()
 """As nearly as Python can tell without asking the operating system."""

@@ -16,7 +16,7 @@ QUICK = ("algo=bc", "env=cartpole", "steps=50")
 
 
 @pytest.mark.parametrize(
-    ("words", "expected"),
+    ("overrides", "expected"),
     [
         ("trian", "Did you mean train?"),
         ("train algo=arl env=cartpole", "Did you mean airl? Choose from: airl, bc"),
@@ -56,8 +56,8 @@ QUICK = ("algo=bc", "env=cartpole", "steps=50")
         ("evaluate run=nowhere", "not a run folder"),
     ],
 )
-def test_mistakes_are_refused_before_any_work(words, expected):
-    assert expected in refusal(*words.split())
+def test_mistakes_are_refused_before_any_work(overrides, expected):
+    assert expected in refusal(*overrides.split())
     assert not list(Path().iterdir())
 
 
@@ -66,8 +66,8 @@ def test_every_preset_composes():
         for choice in options_of(group, None):
             assert compose("train", [f"{group}={choice}"]).values[group] == choice
     for tuned in options_of("tuned", None):
-        words = [f"{key}={value}" for key, value in zip(("algo", "env"), tuned.split("_", 1), strict=True)]
-        assert compose("train", words).values != compose("train", [*words, "~tuned"]).values
+        overrides = [f"{key}={value}" for key, value in zip(("algo", "env"), tuned.split("_", 1), strict=True)]
+        assert compose("train", overrides).values != compose("train", [*overrides, "~tuned"]).values
 
 
 def test_help_names_the_commands_and_the_keys():
@@ -105,9 +105,9 @@ def test_repeating_prints_the_result_and_more_steps_go_on():
 
 
 def test_no_steps_at_all_is_a_run_too():
-    words = ("train", "algo=gail", "env=cartpole", "run=a")
-    assert result(*words, "steps=0")["steps"] == 0
-    assert result(*words, "steps=1e3")["steps"] == 2048
+    overrides = ("train", "algo=gail", "env=cartpole", "run=a")
+    assert result(*overrides, "steps=0")["steps"] == 0
+    assert result(*overrides, "steps=1e3")["steps"] == 2048
 
 
 def test_other_settings_and_other_files_are_never_overwritten():

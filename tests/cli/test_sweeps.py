@@ -16,16 +16,16 @@ from joblib import cpu_count
 SLIDE = ("algo=rl", "env=gym", "env.id=toy_envs:Slide-v0", "steps=1")
 
 
-def finish(*words, **options):
-    process = start(*words, **options)
+def finish(*overrides, **options):
+    process = start(*overrides, **options)
     out, err = process.communicate(timeout=300)
     return process.returncode, out, err
 
 
 @pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local", "ray"])
 def test_one_failure_is_recorded_and_the_rest_is_not_run_again(launcher):
-    words = ("train", "-m", *SLIDE, "env.kwargs.crash=true,false", f"hydra/launcher={launcher}")
-    status, out, err = finish(*words)
+    overrides = ("train", "-m", *SLIDE, "env.kwargs.crash=true,false", f"hydra/launcher={launcher}")
+    status, out, err = finish(*overrides)
     assert status == 1 and out.count("True return") == 1 and "1 of 2 jobs failed" in err, err
     (record,) = Path("outputs/multirun").glob("*/failed_*.log")
     assert "toy_envs.py" in record.read_text() and "ZeroDivisionError" in record.read_text()
@@ -34,7 +34,7 @@ def test_one_failure_is_recorded_and_the_rest_is_not_run_again(launcher):
     assert yaml.safe_load(done.with_name("config.yaml").read_text())["threads"] == threads
     if launcher == "basic":
         written = done.stat().st_mtime_ns
-        assert run(*words).status == 1 and done.stat().st_mtime_ns == written
+        assert run(*overrides).status == 1 and done.stat().st_mtime_ns == written
 
 
 def test_a_launcher_that_is_not_installed_is_named(monkeypatch):
@@ -49,9 +49,9 @@ def test_each_job_of_a_sweep_has_its_own_tuned_settings():
 
 
 def test_parallel_jobs_share_a_run_and_pair_up_in_later_stages():
-    words = ("-m", "algo=brex", "env=gridworld", "seed=0,1", "algo.beta=1,2", "mcmc.ess=300")
+    overrides = ("-m", "algo=brex", "env=gridworld", "seed=0,1", "algo.beta=1,2", "mcmc.ess=300")
     for command in ("mcmc", "evaluate"):
-        status, _, err = finish(command, *words, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
+        status, _, err = finish(command, *overrides, "hydra/launcher=joblib", "hydra.launcher.n_jobs=2")
         assert status == 0, err
     found = [json.loads(path.read_text()) for path in Path("outputs").glob("*/*/*/seed_?/evaluate/*/result.json")]
     assert len({each["posterior"] for each in found}) == 4
@@ -59,8 +59,8 @@ def test_parallel_jobs_share_a_run_and_pair_up_in_later_stages():
 
 
 def test_a_pre_empted_job_is_queued_again_and_resumes():
-    words = ("train", "algo=bc", "env=pendulum", "steps=3000")
-    process = start(*words, "-m", "run=stormy", "hydra/launcher=submitit_local", "threads=1")
+    overrides = ("train", "algo=bc", "env=pendulum", "steps=3000")
+    process = start(*overrides, "-m", "run=stormy", "hydra/launcher=submitit_local", "threads=1")
     while not Path("stormy/checkpoints/latest.safetensors").exists():
         assert process.poll() is None, process.communicate()
         time.sleep(0.01)
@@ -71,7 +71,7 @@ def test_a_pre_empted_job_is_queued_again_and_resumes():
         os.kill(worker, sent)
     assert "True return" in process.communicate(timeout=120)[0] and process.returncode == 0
     assert "requeued" in log.read_text().lower()
-    result(*words, "run=calm")
+    result(*overrides, "run=calm")
     assert Path("calm/policy.safetensors").read_bytes() == Path("stormy/policy.safetensors").read_bytes()
 
 
@@ -106,12 +106,12 @@ def parts(records, kind):
 
 
 def test_wandb_gets_each_stage_with_its_config_metrics_and_exit_status():
-    words = ("algo=brex", "env=pendulum", "seed=3", "algo.beta=1", "mcmc.ess=300", "wandb.mode=offline")
-    folder = result("train", *words, "steps=64")["run"]
+    overrides = ("algo=brex", "env=pendulum", "seed=3", "algo.beta=1", "mcmc.ess=300", "wandb.mode=offline")
+    folder = result("train", *overrides, "steps=64")["run"]
     time.sleep(1)  # wandb names its folders by the second
-    result("train", *words, "steps=128")
-    posterior = Path(result("mcmc", *words)["posterior"])
-    result("evaluate", *words, "episodes=1")
+    result("train", *overrides, "steps=128")
+    posterior = Path(result("mcmc", *overrides)["posterior"])
+    result("evaluate", *overrides, "episodes=1")
     (evaluation,) = Path(folder).glob("evaluate/*")
     first, resumed = wandb_records(folder)
     stages = {"train": resumed, "mcmc": wandb_records(posterior.parent)[0], "evaluate": wandb_records(evaluation)[0]}
@@ -136,20 +136,20 @@ def test_a_search_that_is_stopped_resumes_and_needs_no_reward():
     result("demos", "env=cartpole", "demo_episodes=2", "out=with.npz")
     with np.load("with.npz") as arrays:
         np.savez("blind.npz", **{name: array for name, array in arrays.items() if name != "rewards"})
-    words = ["train", "-m", "algo=bc", "env=cartpole", "demos=blind.npz", "steps=50", "threads=1"]
-    words += ["hydra/sweeper=optuna", "hydra.sweeper.n_trials=4", "hydra.sweeper.sampler.n_startup_trials=2"]
+    overrides = ["train", "-m", "algo=bc", "env=cartpole", "demos=blind.npz", "steps=50", "threads=1"]
+    overrides += ["hydra/sweeper=optuna", "hydra.sweeper.n_trials=4", "hydra.sweeper.sampler.n_startup_trials=2"]
 
     def finished():
         return {path: path.stat().st_mtime_ns for path in Path("outputs/cartpole").rglob("result.json")}
 
-    process = start(*words, "algo.log_std=interval(-2,0)")
+    process = start(*overrides, "algo.log_std=interval(-2,0)")
     while len(finished()) < 2:
         assert process.poll() is None, process.communicate()
         time.sleep(0.01)
     process.kill()
     process.wait()
     before = finished()
-    ran = run(*words, "algo.log_std=interval(-2,0)")
+    ran = run(*overrides, "algo.log_std=interval(-2,0)")
     assert ran.status == 0 and len(before) < 4 == len(finished()) and before.items() <= finished().items()
     lowest = min(json.loads(path.read_text())["imitation_gap"] for path in finished())
     assert f"The lowest imitation gap was {lowest:.3f}, with: algo.lr=" in ran.err

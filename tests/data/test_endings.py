@@ -184,8 +184,8 @@ def test_where_nothing_can_say_the_user_is_asked():
 
 def test_converting_writes_the_same_endings_with_and_without_a_task():
     np.savez("done.npz", **columns(GOOD + FALLS, "done"))
-    for out, words in (("with.npz", ["env=cartpole"]), ("without.npz", [])):
-        result("demos", "demos=done.npz", f"out={out}", *words)
+    for out, overrides in (("with.npz", ["env=cartpole"]), ("without.npz", [])):
+        result("demos", "demos=done.npz", f"out={out}", *overrides)
         assert read(Path(out), None) == truth(GOOD + FALLS)
     unknown = load_demonstrations(FAULTS / "crop.csv", None)
     assert count_endings(unknown.first(3)) == {"terminated": 0, "truncated": 0, "unknown_endings": 3}

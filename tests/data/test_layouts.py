@@ -66,7 +66,7 @@ def test_robomimic_keys_and_masks():
 
 
 @pytest.mark.parametrize(
-    ("words", "expected"),
+    ("overrides", "expected"),
     [
         (ROBOMIMIC[:2], "object (2), robot0_cart (2), but CartPole-v1 observes one array"),
         ([ROBOMIMIC[0], "obs_keys=[object,hand]"], "no observation named hand. Choose obs_keys from: agentview_image"),
@@ -77,8 +77,8 @@ def test_robomimic_keys_and_masks():
         (["env=gridworld", "obs_keys=[speed]"], "choose within a file"),
     ],
 )
-def test_a_choice_is_never_guessed_or_ignored(words, expected):
-    assert expected in refusal("demos", *words)
+def test_a_choice_is_never_guessed_or_ignored(overrides, expected):
+    assert expected in refusal("demos", *overrides)
 
 
 def test_keys_and_masks_are_part_of_a_run():
@@ -215,13 +215,13 @@ def test_tensors_are_read_as_torch_reads_them(zipped):
 
 
 @pytest.mark.parametrize(
-    ("name", "words", "expected"),
+    ("name", "overrides", "expected"),
     [
         ("trajs_reacher.pt", [], {"episodes": 50, "steps": 2500, "return_mean": -4.34}),
         ("expert_trajectories.pth", ["env=cartpole"], {"steps": 24886, "terminated": 1, "return_mean": 497.72}),
         ("robosuite_demo.hdf5", [], {"episodes": 1, "steps": 174}),
     ],
 )
-def test_real_files(name, words, expected):
-    summary = result("demos", f"demos={data(f'public/other_layouts/{name}')}", *words)
+def test_real_files(name, overrides, expected):
+    summary = result("demos", f"demos={data(f'public/other_layouts/{name}')}", *overrides)
     assert {key: summary[key] for key in expected} == pytest.approx(expected, abs=0.005)

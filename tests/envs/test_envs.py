@@ -34,10 +34,10 @@ def test_simulator_matches_gymnasium_through_resets(env):
 
 
 @pytest.mark.parametrize(
-    "words", [["env=hopper"], ["env=cartpole"], ["env=gridworld", "env.slip=0.4", "env.terminals=[7]"]]
+    "overrides", [["env=hopper"], ["env=cartpole"], ["env=gridworld", "env.slip=0.4", "env.terminals=[7]"]]
 )
-def test_restored_simulator_goes_on_identically(words):
-    task, rng = task_of(*words), np.random.default_rng(1)
+def test_restored_simulator_goes_on_identically(overrides):
+    task, rng = task_of(*overrides), np.random.default_rng(1)
     first, second, policy = Simulator(task, 5, 0), Simulator(task, 5, 99), RandomPolicy(task.action_space)
     first.stagger()
     for _ in range(77):

@@ -165,15 +165,15 @@ def test_a_run_survives_ctrl_c_and_a_crash(process):
     checkpoint = Path("stormy/checkpoints/latest.safetensors")
     saved, step = checkpoint.read_bytes(), int(err.split("stopped at step ")[1].split()[0].replace(",", ""))
 
-    words = (*TRAIN, f"steps={step + 320}", "json=true")
+    overrides = (*TRAIN, f"steps={step + 320}", "json=true")
     with mock.patch.object(parallel.log, "info") as moved:
         moved.side_effect = lambda _: Path("trouble").write_text("raise")
-        crashed = run(*words, "threads=2", "run=stormy")
+        crashed = run(*overrides, "threads=2", "run=stormy")
     assert crashed.status == 1 and "a loose wire" in crashed.err and checkpoint.read_bytes() == saved
 
     Path("trouble").unlink()
-    resumed = json.loads(run(*words, "threads=3", "run=stormy").out)
-    assert resumed["return_mean"] == result(*words[:-1], "run=calm")["return_mean"]
+    resumed = json.loads(run(*overrides, "threads=3", "run=stormy").out)
+    assert resumed["return_mean"] == result(*overrides[:-1], "run=calm")["return_mean"]
     assert Path("calm/policy.safetensors").read_bytes() == Path("stormy/policy.safetensors").read_bytes()
 
 
@@ -213,7 +213,7 @@ def test_a_script_keeps_its_own_environment_and_runs_once():
 
 @pytest.mark.parametrize(("threads", "count"), [([], 0), (["threads=2"], 4)])
 def test_a_parallel_job_has_workers_only_with_cores_of_its_own(threads, count):
-    words = ("demos", "-m", *TRAIN[2:4], "policy=random", "episodes=30", "out=a.npz,b.npz", *threads)
-    sweep = start(*words, "hydra/launcher=joblib", env={"LOKY_MAX_CPU_COUNT": "2"})
+    overrides = ("demos", "-m", *TRAIN[2:4], "policy=random", "episodes=30", "out=a.npz,b.npz", *threads)
+    sweep = start(*overrides, "hydra/launcher=joblib", env={"LOKY_MAX_CPU_COUNT": "2"})
     _, err = sweep.communicate(timeout=300)
     assert sweep.returncode == 0 and len(workers()) == count, err

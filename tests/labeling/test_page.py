@@ -201,8 +201,8 @@ def test_rank_shows_names_and_bounds_only_at_the_end():
     result("train", "algo=bc", *GRID[1:], "steps=25", f"run={MARKUP}")
     shutil.copytree(MARKUP, "=1+1")
     with chromium() as browser:
-        words = f"policies=[{MARKUP},=1+1]", "preferences=p.csv", "questions=3", "json=true", "threads=1"
-        process = start("rank", *GRID, *words)
+        overrides = f"policies=[{MARKUP},=1+1]", "preferences=p.csv", "questions=3", "json=true", "threads=1"
+        process = start("rank", *GRID, *overrides)
         try:
             address = next(found[0] for line in process.stderr if (found := re.search(r"http://127\.0\.0\.1\S+", line)))
             tab = Tab(browser, address)
@@ -225,9 +225,9 @@ def test_rank_shows_names_and_bounds_only_at_the_end():
 
 
 def test_a_person_teaches_on_the_page_while_the_policy_trains():
-    words = ("algo=prefs", "env=cartpole", "algo.labels=3", "algo.clip=5", "steps=1", "json=true", "threads=1")
+    overrides = ("algo=prefs", "env=cartpole", "algo.labels=3", "algo.clip=5", "steps=1", "json=true", "threads=1")
     with chromium() as browser:
-        process = start("train", *words)
+        process = start("train", *overrides)
         try:
             address = next(found[0] for line in process.stderr if (found := re.search(r"http://127\.0\.0\.1\S+", line)))
             tab = Tab(browser, address)

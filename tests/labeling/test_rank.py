@@ -20,15 +20,15 @@ from rlx.labeling.sheet import Sheet
 GRID = ("algo=brex", "env=gridworld", "env.size=3", "env.demonstrations=4")
 
 
-def answering(typed, *words):
+def answering(typed, *overrides):
     with mock.patch.object(sys, "stdin", io.StringIO(typed)):
-        return result("rank", *words, "terminal=true")
+        return result("rank", *overrides, "terminal=true")
 
 
-def interviewing(person, *words):
+def interviewing(person, *overrides):
     """`person` is given the desk, as the page or the terminal would be."""
     with mock.patch.object(terminal, "ask", lambda desk, task: person(desk)):
-        return result("rank", *words, "terminal=true")
+        return result("rank", *overrides, "terminal=true")
 
 
 def until(found):
@@ -76,16 +76,16 @@ def test_any_names_come_back_from_a_written_file(tmp_path_factory, names):
 
 def test_answers_in_a_terminal_are_saved_added_to_and_sampled():
     Path("mine.csv").write_text("name,x,y\nant,3,0\nbee,0,3\ncat,-3,0\ndog,0,-3\n")
-    words = ("algo=brex", "features=mine.csv", "run=a")
-    first = answering("what\nL\nskip\ne\n", *words)
+    overrides = ("algo=brex", "features=mine.csv", "run=a")
+    first = answering("what\nL\nskip\ne\n", *overrides)
     pairs = saved_pairs(first["preferences"])
     assert first["answers"] == 2 and len(pairs) == 3 and pairs[1] == pairs[2][::-1]
     means = {row["name"]: row["mean"] for row in first["policies"]}
     assert means[pairs[0][0]] > means[pairs[0][1]]
-    assert answering("r\nr\nr\n", *words, "questions=1")["answers"] == 1
+    assert answering("r\nr\nr\n", *overrides, "questions=1")["answers"] == 1
     assert saved_pairs(first["preferences"])[:-1] == pairs
-    assert result("mcmc", *words, f"preferences={first['preferences']}")["evidence"].startswith("4 preferences")
-    assert len(saved_pairs(answering("l\n", *words, "preferences=new.csv")["preferences"])) == 5
+    assert result("mcmc", *overrides, f"preferences={first['preferences']}")["evidence"].startswith("4 preferences")
+    assert len(saved_pairs(answering("l\n", *overrides, "preferences=new.csv")["preferences"])) == 5
 
 
 def test_a_persons_own_file_is_kept():
@@ -131,8 +131,8 @@ def test_recordings_with_no_rewards_are_ranked_from_nothing():
         angles = swing * np.sin(np.arange(30) / 3)
         obs = np.column_stack([np.cos(angles), np.sin(angles), np.gradient(angles)])
         np.savez(f"swings/swing_{index}.npz", observations=obs, actions=rng.normal(0, 0.1, (30, 1)))
-    words = ("algo=brex", "env=pendulum", "demos=swings")
-    assert "rlx rank" in refusal("train", *words)
+    overrides = ("algo=brex", "env=pendulum", "demos=swings")
+    assert "rlx rank" in refusal("train", *overrides)
 
     def person(desk):
         assert "nothing is ranked" in desk.progress().bounds_note
@@ -141,10 +141,12 @@ def test_recordings_with_no_rewards_are_ranked_from_nothing():
             assert questions[0].names is None and desk.answer(questions[0].id, "left" if left > right else "right")
         assert desk.progress().done
 
-    ranked = interviewing(person, *words)
+    ranked = interviewing(person, *overrides)
     means = [row["mean"] for row in ranked["policies"]]
     assert ranked["answers"] <= 17 and np.corrcoef(means, swings)[0, 1] < -0.9
-    assert result("mcmc", *words, f"preferences={ranked['preferences']}", "mcmc.ess=300", "mcmc.rhat=1.1")["converged"]
+    assert result("mcmc", *overrides, f"preferences={ranked['preferences']}", "mcmc.ess=300", "mcmc.rhat=1.1")[
+        "converged"
+    ]
 
 
 def test_undo_restores_the_file_the_question_and_the_bounds():

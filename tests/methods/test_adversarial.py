@@ -151,7 +151,7 @@ def test_gail_runs_on_breakout_with_frames_as_bytes():
 
 
 def test_the_same_seed_gives_the_same_result():
-    words = (
+    overrides = (
         "train",
         "algo=airl",
         "env=halfcheetah",
@@ -160,7 +160,7 @@ def test_the_same_seed_gives_the_same_result():
         "rl.decay_steps=1000",
         "rl.rollout=32",
     )
-    runs = [result(*words, f"run={name}", f"seed={seed}") for name, seed in (("a", 1), ("b", 1), ("c", 2))]
+    runs = [result(*overrides, f"run={name}", f"seed={seed}") for name, seed in (("a", 1), ("b", 1), ("c", 2))]
     policies = [Path(each["run"], "policy.safetensors").read_bytes() for each in runs]
     assert policies[0] == policies[1] != policies[2]
     assert [row["eval_return"] for row in rows_of("a")] == [row["eval_return"] for row in rows_of("b")]
@@ -170,7 +170,7 @@ def test_the_true_reward_plays_no_part_in_imitation():
     result("demos", "env=pendulum", "demo_episodes=3", "out=with.npz")
     with np.load("with.npz") as arrays:
         np.savez("without.npz", **{name: array for name, array in arrays.items() if name != "rewards"})
-    words = (
+    overrides = (
         "train",
         "algo=gail",
         "env=pendulum",
@@ -179,7 +179,7 @@ def test_the_true_reward_plays_no_part_in_imitation():
         "rl.decay_steps=1000",
         "rl.rollout=32",
     )
-    runs = [result(*words, f"demos={name}.npz", f"run={name}") for name in ("with", "without")]
+    runs = [result(*overrides, f"demos={name}.npz", f"run={name}") for name in ("with", "without")]
     assert Path("with/policy.safetensors").read_bytes() == Path("without/policy.safetensors").read_bytes()
     assert "normalized_score" in runs[0] and "normalized_score" not in runs[1]
 

@@ -74,11 +74,11 @@ def test_bounds_suspects_and_ranking_a_policy_last():
 
 
 @pytest.mark.parametrize(
-    "words", [("mcmc.sampler=walk", "mcmc.walk_length=6000"), ("mcmc.max_seconds=0.001",)], ids=["walk", "budget"]
+    "overrides", [("mcmc.sampler=walk", "mcmc.walk_length=6000"), ("mcmc.max_seconds=0.001",)], ids=["walk", "budget"]
 )
-def test_unconverged_draws_give_no_bound(words):
+def test_unconverged_draws_give_no_bound(overrides):
     Path("f.csv").write_text(FEATURES)
-    assert "NOT CONVERGED" in run("mcmc", *OWN, *words).out
+    assert "NOT CONVERGED" in run("mcmc", *OWN, *overrides).out
     evaluated = result("evaluate", "run=mine")
     assert not evaluated["converged"] and all(row["lower_bound"] is None for row in evaluated["policies"])
 
@@ -149,8 +149,8 @@ def test_vector_pipeline_ranks_new_episodes_and_detects_a_stale_cache():
     result("train", "algo=rl", "env=pendulum", "steps=50000", "run=teacher")
     for name, seed in (("ranked", 0), ("held_out", 1)):
         result("demos", "policy=teacher", "checkpoints=12", "episodes=2", f"seed={seed}", f"out={name}.npz")
-    words = ("algo=brex", "env=pendulum", "demos=ranked.npz", "steps=1500", "algo.beta=1", "run=rex")
-    assert result("train", *words)["ranking"] == "by return"
+    overrides = ("algo=brex", "env=pendulum", "demos=ranked.npz", "steps=1500", "algo.beta=1", "run=rex")
+    assert result("train", *overrides)["ranking"] == "by return"
     first, last = rows_of("rex")[0], rows_of("rex")[-1]
     assert all(last[f"pretrain/{name}"] < first[f"pretrain/{name}"] for name in ("vae", "ranking"))
     assert {"pretrain/temporal", "pretrain/inverse", "pretrain/forward"} <= set(last)
@@ -168,7 +168,7 @@ def test_vector_pipeline_ranks_new_episodes_and_detects_a_stale_cache():
     result("train", "run=rex", "steps=1500")
     assert cache.read_bytes() == whole
     shutil.copy(cache, "old")
-    result("train", *words, "steps=1600")
+    result("train", *overrides, "steps=1600")
     assert "other features" in refusal("evaluate", "run=rex")
     shutil.copy("old", cache)
     assert "stale" in refusal("mcmc", "run=rex")
@@ -200,14 +200,14 @@ def test_breakout_from_pixels_to_a_caught_noop():
         "run=rex",
     )
     assert (weights_of(result("mcmc", "run=rex", "mcmc.ess=1000")).shape[2]) == 64
-    words = ("evaluate", "run=rex", "policies=[noop,human.jsonl]", "episodes=1")
-    noop, human = result(*words)["policies"]
+    overrides = ("evaluate", "run=rex", "policies=[noop,human.jsonl]", "episodes=1")
+    noop, human = result(*overrides)["policies"]
     assert (noop["length_mean"], noop["episodes_cut"], noop["return_mean"]) == (2000, 1, 0)
     assert noop["suspect"] and not human["suspect"] and human["return_mean"] == json.loads(lines[0])["score"]
     Path("extra.csv").write_text("better,worse\n" + "".join(f"{row},noop\n" for row in range(4)))
     with mock.patch.object(Ensemble, "features", side_effect=AssertionError("a feature was computed again")):
         second = result("mcmc", "run=rex", "mcmc.ess=1000", "preferences=extra.csv")
-        ranked_last = result(*words, f"posterior={second['posterior']}")["policies"][0]
+        ranked_last = result(*overrides, f"posterior={second['posterior']}")["policies"][0]
     demonstrations = load_state(Path("rex/features/demonstrations.safetensors"))["sums"]
     assert not ranked_last["suspect"]
     assert ranked_last["mean"] < (demonstrations @ rlx.load_posterior("rex", second["posterior"]).mean).min()

@@ -22,9 +22,9 @@ def test_other_units_give_the_same_policy():
     episodes = TASKS["pendulum"].record([1] * 3, 0)
     factors = {"observations": OtherUnits.SEEN, "next_observations": OtherUnits.SEEN, "actions": OtherUnits.ACTED}
     scaled = [{name: values * factors.get(name, True) for name, values in each.items()} for each in episodes]
-    words = ("train", "algo=airl", "env=pendulum", "steps=1500", "rl.decay_steps=5000", *QUICK)
-    plain = result(*words, f"demos={save(Path('plain.npz'), episodes)}")
-    other = result(*words, f"demos={save(Path('other.npz'), scaled)}", "env.wrappers=[toy_envs:OtherUnits]")
+    overrides = ("train", "algo=airl", "env=pendulum", "steps=1500", "rl.decay_steps=5000", *QUICK)
+    plain = result(*overrides, f"demos={save(Path('plain.npz'), episodes)}")
+    other = result(*overrides, f"demos={save(Path('other.npz'), scaled)}", "env.wrappers=[toy_envs:OtherUnits]")
     assert other["return_mean"] == pytest.approx(plain["return_mean"], rel=0.01)
     assert other["imitation_gap"] == pytest.approx(plain["imitation_gap"], abs=0.02)
 
@@ -35,8 +35,8 @@ def test_a_good_ending_is_told_from_a_bad_one(side):
     times = np.tile(np.arange(4) / 4, 5)
     arrays = {"observations": np.c_[times, 0 * times], "terminals": times == 0.75, "timeouts": times < 0}
     np.savez("doors.npz", **arrays, next_observations=np.c_[times + 0.25, (2 * side - 1) * (times == 0.75)])
-    words = ("algo=airl", "algo.state_only=true", "algo.temperature=0", "env=gym", "env.id=toy_envs:Doors-v0")
-    trained = result("train", *words, "demos=doors.npz", "steps=5000", *QUICK[1:])
+    overrides = ("algo=airl", "algo.state_only=true", "algo.temperature=0", "env=gym", "env.id=toy_envs:Doors-v0")
+    trained = result("train", *overrides, "demos=doors.npz", "steps=5000", *QUICK[1:])
     assert trained["return_mean"] == 2 * side - 1
     ending = [rlx.load_reward(trained["run"])([0.75, 0], 0, [1, end], True) for end in (-1, 1)]
     assert ending[side] > ending[1 - side] + 1
@@ -60,7 +60,7 @@ def test_the_gap_follows_the_true_return_without_reading_it(name):
 
 
 def test_a_run_stops_by_itself_and_can_then_be_given_a_budget():
-    words = ("train", "algo=gail", "env=cartpole", "env.horizon=60", "rl.decay_steps=20000", *QUICK)
+    overrides = ("train", "algo=gail", "env=cartpole", "env.horizon=60", "rl.decay_steps=20000", *QUICK)
     save(
         Path("short.npz"),
         [
@@ -68,21 +68,21 @@ def test_a_run_stops_by_itself_and_can_then_be_given_a_budget():
             for each in TASKS["cart_pole"].record([1] * 20, 0)
         ],
     )
-    stopped = result(*words, "demos=short.npz")
+    stopped = result(*overrides, "demos=short.npz")
     rows, run = rows_of(stopped["run"]), Path(stopped["run"])
     assert "stopped falling" in stopped["stopped"] and stopped["steps"] < 20_000 and stopped["return_mean"] == 60
     gaps = {row["step"]: row["imitation_gap"] for row in rows}
     assert gaps[stopped["kept_step"]] <= np.median([*gaps.values()]) + 0.05
     kept = run / f"checkpoints/policy_{stopped['kept_step']:012d}.safetensors"
     assert kept.read_bytes() == (run / "policy.safetensors").read_bytes()
-    assert result(*words, "demos=short.npz") == stopped
-    longer = result(*words, "demos=short.npz", f"steps={stopped['steps'] + 512}")
+    assert result(*overrides, "demos=short.npz") == stopped
+    longer = result(*overrides, "demos=short.npz", f"steps={stopped['steps'] + 512}")
     assert longer["steps"] == stopped["steps"] + 512 and "stopped" not in longer
 
 
 def test_no_cloning_starts_at_random_and_typed_settings_beat_the_rules():
-    words = ("train", "algo=gail", "env=pendulum", "steps=1", "rl.gamma=0.9")
-    cloned, fresh = result(*words, "algo.clone_steps=300"), result(*words, "algo.clone_steps=0")
+    overrides = ("train", "algo=gail", "env=pendulum", "steps=1", "rl.gamma=0.9")
+    cloned, fresh = result(*overrides, "algo.clone_steps=300"), result(*overrides, "algo.clone_steps=0")
     assert cloned["normalized_score"] > 0.5 > fresh["normalized_score"]
     derived = json.loads(Path(fresh["run"], "manifest.json").read_text())["derived"]
     assert "gamma" not in derived and fresh["steps"] == derived["envs"] * derived["rollout"]
@@ -132,9 +132,9 @@ def test_a_clone_is_measured_against_the_endings_that_the_file_holds():
     one_flag = [
         {"dones" if k == "terminals" else k: v for k, v in each.items() if k != "timeouts"} for each in episodes
     ]
-    words = ("train", "algo=bc", "env=gym", "env.id=control_tasks:Docking-v0", "steps=50")
+    overrides = ("train", "algo=bc", "env=gym", "env.id=control_tasks:Docking-v0", "steps=50")
     files = save(Path("both.npz"), episodes), save(Path("one.npz"), one_flag)
-    assert len({result(*words, f"demos={file}")["imitation_gap"] for file in files}) == 1
+    assert len({result(*overrides, f"demos={file}")["imitation_gap"] for file in files}) == 1
 
 
 def test_demonstrations_that_are_worse_than_random_give_no_scale():

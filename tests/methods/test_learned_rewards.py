@@ -168,17 +168,17 @@ def test_the_maze_reward_moves_to_the_other_maze_and_is_drawn():
     result("train", "algo=airl", "env=pointmaze_left", "steps=16384", "run=maze")
     evaluated = result("evaluate", "run=maze", "episodes=2")
     assert evaluated["epic_distance"] < 0.45 and Path(evaluated["plot"]).read_bytes().startswith(b"\x89PNG")
-    words = ("train", "algo=rl", "env=pointmaze_right", "reward=maze", "steps=1")
-    trained = result(*words)
-    assert "normalized_score" not in trained and result(*words) == trained
+    overrides = ("train", "algo=rl", "env=pointmaze_right", "reward=maze", "steps=1")
+    trained = result(*overrides)
+    assert "normalized_score" not in trained and result(*overrides) == trained
     assert "3 values per observation" in refusal("train", "algo=rl", "env=hopper", "reward=maze")
-    assert "has no posterior" in refusal(*words, "reward_estimate=map")
+    assert "has no posterior" in refusal(*overrides, "reward_estimate=map")
     shutil.move("maze", "elsewhere")
     assert "learned_return" not in result("evaluate", f"run={trained['run']}", "episodes=1")["policies"][0]
     assert "learned_return" in result("evaluate", f"run={trained['run']}", "reward=elsewhere")["policies"][0]
     shutil.move("elsewhere", "maze")
     result("train", "run=maze", "steps=18000")
-    assert "maze has changed" in refusal(*words)
+    assert "maze has changed" in refusal(*overrides)
 
 
 def test_what_is_no_reward_is_refused():
@@ -196,14 +196,16 @@ def test_seeds_pair_up_with_their_own_reward_and_each_posterior_gets_its_own_run
     grid = ("env=gridworld", "env.size=3")
     for seed in (0, 1):
         result("mcmc", "algo=brex", *grid, f"seed={seed}", *QUICK, f"run=rex/seed_{seed}")
-    words = ("train", "algo=rl", *grid, "steps=1")
-    runs = [Path(result(*words, f"seed={s}", f"reward={path}")["run"]) for s, path in ((0, "rex"), (1, "rex/seed_1"))]
+    overrides = ("train", "algo=rl", *grid, "steps=1")
+    runs = [
+        Path(result(*overrides, f"seed={s}", f"reward={path}")["run"]) for s, path in ((0, "rex"), (1, "rex/seed_1"))
+    ]
     assert runs[0].parent == runs[1].parent
     Path("more.csv").write_text("better,worse\n0,1\n")
     second = result("mcmc", "run=rex/seed_0", "preferences=more.csv", *QUICK)["posterior"]
-    assert Path(result(*words, "reward=rex")["run"]) == runs[0]
-    assert "Choose one" in refusal(*words, "reward=rex", "reward_estimate=map")
-    other = result(*words, "reward=rex", f"posterior={second}")["run"]
+    assert Path(result(*overrides, "reward=rex")["run"]) == runs[0]
+    assert "Choose one" in refusal(*overrides, "reward=rex", "reward_estimate=map")
+    other = result(*overrides, "reward=rex", f"posterior={second}")["run"]
     digests = [json.loads(Path(each, "manifest.json").read_text())["inputs"]["posterior"] for each in (runs[0], other)]
     assert digests[0] != digests[1]
     assert result("evaluate", f"run={runs[0]}", f"posterior={second}")["posterior"] == second
@@ -222,7 +224,7 @@ def test_default_runs_beat_the_best_halfcheetah_demonstration(algo):
 @pytest.mark.slow
 def test_default_runs_transfer_the_maze_reward():
     result("train", "algo=airl", "env=pointmaze_left", "run=maze")
-    moved, true = (result("train", "algo=rl", "env=pointmaze_right", *words) for words in (["reward=maze"], []))
+    moved, true = (result("train", "algo=rl", "env=pointmaze_right", *overrides) for overrides in (["reward=maze"], []))
     assert moved["return_mean"] > 1.1 * true["return_mean"]
 
 

@@ -46,15 +46,15 @@ def test_clips_that_end_teach_what_staying_alive_is_worth(pay, length):
 
 @pytest.mark.parametrize(("mood", "message"), [("angry", "raised KeyError"), ("both", "returned 'both'")])
 def test_a_failing_teacher_loses_nothing_and_nothing_is_asked_twice(mood, message):
-    words = (*SLIDE, "algo.teacher=toy_envs:moody", "algo.labels=10", "steps=1000")
+    overrides = (*SLIDE, "algo.teacher=toy_envs:moody", "algo.labels=10", "steps=1000")
     Path("mood").write_text(mood)
-    failed = run(*words, "run=moody", "threads=1")
+    failed = run(*overrides, "run=moody", "threads=1")
     assert failed.status and message in failed.err and len(list(Path("moody/answers").iterdir())) == 3
     Path("mood").write_text("calm")
-    assert result(*words, "run=moody")["labels"] == 10
+    assert result(*overrides, "run=moody")["labels"] == 10
     asked = Path("asked").read_text().split()
     assert len(asked) == 11 and asked[3] == asked[4] and not {*asked[:3]} & {*asked[3:]}
-    result(*words, "run=calm")
+    result(*overrides, "run=calm")
     assert Path("moody/policy.safetensors").read_bytes() == Path("calm/policy.safetensors").read_bytes()
 
 
@@ -63,14 +63,14 @@ def test_the_best_of_several_starts_goes_on_and_a_stop_among_them_changes_nothin
     monkeypatch.setattr("rlx.methods.preferences.learner.ROUNDS", 4)
     monkeypatch.setattr("rlx.methods.preferences.restarts.RESTART_ROUNDS", (2,))
     monkeypatch.setattr("rlx.methods.preferences.restarts.CHOICE_ROUND", 3)
-    words = (*SLIDE, "algo.teacher=toy_envs:faster", "algo.labels=12", "steps=4000")
-    result(*words, "run=whole")
+    overrides = (*SLIDE, "algo.teacher=toy_envs:faster", "algo.labels=12", "steps=4000")
+    result(*overrides, "run=whole")
     curve = {row["step"]: row["eval_return"] for row in rows_of("whole")}
     assert curve[1536] > 5 + curve[1792] and curve[3328] > curve[3072]
     monkeypatch.setattr("rlx.stages.loop.CHECKPOINT_SECONDS", 0)
     with mock.patch.object(Restarts, "_best", side_effect=RlxError("stopped")):
-        assert run(*words, "run=parts", "threads=1").status
-    result(*words, "run=parts")
+        assert run(*overrides, "run=parts", "threads=1").status
+    result(*overrides, "run=parts")
     assert Path("parts/policy.safetensors").read_bytes() == Path("whole/policy.safetensors").read_bytes()
 
 

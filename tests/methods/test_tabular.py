@@ -89,14 +89,14 @@ def test_one_world_of_the_study():
 
 
 def test_birl_from_training_to_exact_values():
-    words = ("algo=birl", "env=gridworld", "env.slip=0.1", "env.terminals=[5]", "mcmc.ess=1000")
-    assert result("train", *words)["demonstrations"] == 20
-    assert "rlx mcmc algo=birl" in refusal("evaluate", *words)
-    result("mcmc", *words)
-    evaluated = result("evaluate", *words)
+    overrides = ("algo=birl", "env=gridworld", "env.slip=0.1", "env.terminals=[5]", "mcmc.ess=1000")
+    assert result("train", *overrides)["demonstrations"] == 20
+    assert "rlx mcmc algo=birl" in refusal("evaluate", *overrides)
+    result("mcmc", *overrides)
+    evaluated = result("evaluate", *overrides)
     rows = {row["name"]: row for row in evaluated["policies"]}
     assert list(rows) == ["posterior_mean", "posterior_map", "demonstrations", "noop", "random"]
-    mdp = task_of(*words).mdp
+    mdp = task_of(*overrides).mdp
     uniform = mdp.start @ np.linalg.solve(np.eye(37) - 0.9 * dense(mdp).mean(axis=1), mdp.features)
     with np.load(evaluated["posterior"]) as posterior:
         returns = posterior["weights"] @ uniform

@@ -67,15 +67,15 @@ def test_the_page_stands_alone_and_names_stay_text():
 
 
 @pytest.mark.parametrize(
-    ("words", "frames"),
+    ("overrides", "frames"),
     [
         (["algo=trex", "env=pendulum", "env.horizon=30"], 30),
         (["algo=airl", "env=pointmaze_left"], 100),
         (["algo=airl", "env=breakout", "env.horizon=25", "demo_episodes=1", "rl.envs=1"], 25),
     ],
 )
-def test_clips_move_and_trace_the_reward(words, frames):
-    result("train", *words, "steps=0", "run=a")
+def test_clips_move_and_trace_the_reward(overrides, frames):
+    result("train", *overrides, "steps=0", "run=a")
     clips = result("evaluate", "run=a", "video=true", "episodes=1", "policies=[random]")["videos"]
     images = np.array([np.asarray(each) for each in read_clip(Path(clips["random"]))], int)
     assert images.shape == (frames, SIDE + TRACE_HEIGHT, SIDE, 3)
@@ -84,10 +84,10 @@ def test_clips_move_and_trace_the_reward(words, frames):
 
 
 def test_a_robot_is_drawn_or_the_message_says_what_to_install():
-    words = ("evaluate", "env=hopper", "policies=[random]", "episodes=1", "video=true", "json=true")
-    process = start(*words, env={"MUJOCO_GL": "disable"})
+    overrides = ("evaluate", "env=hopper", "policies=[random]", "episodes=1", "video=true", "json=true")
+    process = start(*overrides, env={"MUJOCO_GL": "disable"})
     assert "libosmesa6" in process.communicate()[1] and process.returncode == 2
-    out, err = start(*words).communicate()
+    out, err = start(*overrides).communicate()
     if "libosmesa6" in err:
         pytest.skip("OSMesa is not installed")
     assert np.std(next(read_clip(Path(json.loads(out)["videos"]["random"])))) > 20

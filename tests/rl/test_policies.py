@@ -15,13 +15,13 @@ from rlx.rl.sb3_import import load_sb3
 
 
 def noise(observations, actions):
-    words = (
+    overrides = (
         "env=gym",
         "env.id=toy_envs:Noise-v0",
         f"env.kwargs.observations={observations}",
         f"env.kwargs.actions={actions}",
     )
-    return words, gym.make("toy_envs:Noise-v0", observations=observations, actions=actions)
+    return overrides, gym.make("toy_envs:Noise-v0", observations=observations, actions=actions)
 
 
 def assert_exports_the_same(run, env):
@@ -45,11 +45,11 @@ def assert_exports_the_same(run, env):
     ],
 )
 def test_users_spaces_work_end_to_end(observations, actions):
-    words, env = noise(observations, actions)
-    result("demos", *words, "policy=random", "episodes=6", "out=mine.npz")
+    overrides, env = noise(observations, actions)
+    result("demos", *overrides, "policy=random", "episodes=6", "out=mine.npz")
     for algo in ("gail", "airl", "bc", "brex"):
         small = ("demos=mine.npz", "steps=64", *["rl.envs=2", "rl.rollout=16"] * (algo in ("gail", "airl")))
-        assert result("train", f"algo={algo}", *words, *small, f"run={algo}")["steps"] >= 64
+        assert result("train", f"algo={algo}", *overrides, *small, f"run={algo}")["steps"] >= 64
     wrapped = rlx.LearnedReward(env, "airl")
     obs = wrapped.reset(seed=0)[0]
     action = rlx.load_policy("airl")(obs)
@@ -117,11 +117,11 @@ def test_gail_has_no_reward_to_load():
 
 
 def test_training_goes_on_from_a_zip_that_reads_images_in_its_own_way():
-    words, env = noise("image", "discrete")
+    overrides, env = noise("image", "discrete")
     model = sb3.A2C("MlpPolicy", env, seed=0, policy_kwargs={"net_arch": [4]})
     model.save("flat.zip")
     still = "rl.envs=2", "rl.rollout=4", "rl.lr=1e-12", "rl.final_lr=0"
-    result("train", "algo=rl", *words, "init=flat.zip", "steps=8", *still, "run=on")
+    result("train", "algo=rl", *overrides, "init=flat.zip", "steps=8", *still, "run=on")
     policy, images = rlx.load_policy("on"), [env.reset(seed=seed)[0] for seed in range(20)]
     assert [policy(each) for each in images] == model.predict(np.array(images), deterministic=True)[0].tolist()
     assert "cannot write back" in refusal("export", "run=on")

@@ -151,9 +151,9 @@ def test_the_normalizers_path_is_printed(saved):
 def test_the_zoo_policy_is_refused_alone_and_finds_its_renamed_normalizer():
     zoo = data("public/zoo_ppo_halfcheetah")
     shutil.copy(zoo / "model.zip", "model.zip")
-    words = "evaluate", "env=halfcheetah", "policies=[model.zip]", "episodes=2"
-    assert "model.vecnormalize.pkl" in refusal(*words)
+    overrides = "evaluate", "env=halfcheetah", "policies=[model.zip]", "episodes=2"
+    assert "model.vecnormalize.pkl" in refusal(*overrides)
     shutil.copy(zoo / "vecnormalize.pkl", "rl_model_vecnormalize_1000000_steps.pkl")
-    (renamed,) = result(*words)["policies"]
+    (renamed,) = result(*overrides)["policies"]
     (published,) = result("evaluate", "env=halfcheetah", f"policies=[{zoo}]", "episodes=2")["policies"]
     assert renamed["return_mean"] == published["return_mean"] > 5000

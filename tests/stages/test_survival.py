@@ -59,17 +59,17 @@ STOPS = (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL, signal.SIGINT)
 @pytest.mark.parametrize("name", JOBS)
 def test_killed_runs_resume_to_the_identical_result(name, every_stop):
     """Starting a process is most of the cost, so in the quick tests the jobs take turns at the ways to stop."""
-    words, rng = [*JOBS[name].split(), "threads=1"], np.random.default_rng(0)
-    result(*words, "run=calm")
+    overrides, rng = [*JOBS[name].split(), "threads=1"], np.random.default_rng(0)
+    result(*overrides, "run=calm")
     for stop in STOPS if every_stop else [STOPS[list(JOBS).index(name) % len(STOPS)]]:
-        process = start(*words, "run=stormy", prelude=OFTEN)
+        process = start(*overrides, "run=stormy", prelude=OFTEN)
         wait_for_a_new_checkpoint(process, "stormy")
         time.sleep(rng.uniform(0, 0.08))
         process.send_signal(stop)
         _, err = process.communicate()
         assert process.returncode == (-stop if stop == signal.SIGKILL else 1) and "Traceback" not in err
         assert stop == signal.SIGKILL or "saved" in err
-    result(*words, "run=stormy")
+    result(*overrides, "run=stormy")
     assert outcome("stormy") == outcome("calm")
 
 
@@ -81,39 +81,39 @@ def test_killed_runs_resume_to_the_identical_result(name, every_stop):
     ],
 )
 def test_a_kill_at_each_write_is_survived(command):
-    words = [*command.split(), "threads=1"]
-    result(*words, "run=calm")
+    overrides = [*command.split(), "threads=1"]
+    result(*overrides, "run=calm")
     for write in range(1, 11):
         prelude = (
             "import itertools, os\ncount = itertools.count(1)\n"
             f"os.fsync = lambda file: next(count) == {write} and os.kill(os.getpid(), 9)"
         )
-        if start(*words, f"run=r{write}", prelude=prelude).wait() == 0:
+        if start(*overrides, f"run=r{write}", prelude=prelude).wait() == 0:
             break
-        result(*words, f"run=r{write}")
+        result(*overrides, f"run=r{write}")
         assert outcome(f"r{write}") == outcome("calm")
         assert not list(Path(f"r{write}").rglob("*.partial"))
     assert write > 6
 
 
 def test_a_full_disk_loses_nothing():
-    words = ["train", "algo=gail", "env=cartpole", "threads=1", "algo.clone_steps=0"]
-    result(*words, "steps=4096", "run=calm")
-    result(*words, "steps=2048", "run=full")
+    overrides = ["train", "algo=gail", "env=cartpole", "threads=1", "algo.clone_steps=0"]
+    result(*overrides, "steps=4096", "run=calm")
+    result(*overrides, "steps=2048", "run=full")
     limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (50_000, 50_000))"
-    process = start(*words, "steps=4096", "run=full", prelude=limit)
+    process = start(*overrides, "steps=4096", "run=full", prelude=limit)
     assert "What was saved is intact" in process.communicate()[1] and process.returncode == 1
     assert load_state(Path("full/checkpoints/latest.safetensors"))["learner"]["optimizer"]["step"] == 2048
-    result(*words, "steps=4096", "run=full")
+    result(*overrides, "steps=4096", "run=full")
     assert outcome("full")[0] == outcome("calm")[0]
 
 
 def test_a_second_process_is_refused():
-    words = ["train", "algo=bc", "env=cartpole", "steps=100000000", "run=busy"]
-    process = start(*words)
+    overrides = ["train", "algo=bc", "env=cartpole", "steps=100000000", "run=busy"]
+    process = start(*overrides)
     try:
         wait_for_a_new_checkpoint(process, "busy")
-        assert "another process is using busy" in refusal(*words)
+        assert "another process is using busy" in refusal(*overrides)
         assert "has not finished training" in refusal("evaluate", "run=busy")
     finally:
         process.kill()
@@ -127,25 +127,25 @@ def test_a_nan_stops_the_run_and_keeps_the_last_good_checkpoint():
 
 
 def test_changed_demonstrations_are_detected():
-    words = ("algo=bc", "env=cartpole", "demos=mine.npz", "steps=25")
+    overrides = ("algo=bc", "env=cartpole", "demos=mine.npz", "steps=25")
     result("demos", "env=cartpole", "policy=random", "out=mine.npz")
-    result("train", *words)
+    result("train", *overrides)
     Path("mine.npz").unlink()
     result("demos", "env=cartpole", "policy=noop", "out=mine.npz")
-    assert "mine.npz has changed" in refusal("train", *words)
-    assert "mine.npz has changed" in refusal("evaluate", *words)
+    assert "mine.npz has changed" in refusal("train", *overrides)
+    assert "mine.npz has changed" in refusal("evaluate", *overrides)
 
 
 def test_damage_and_newer_formats_are_detected():
-    words = ("train", "algo=bc", "env=cartpole", "run=a")
-    result(*words, "steps=25")
+    overrides = ("train", "algo=bc", "env=cartpole", "run=a")
+    result(*overrides, "steps=25")
     checkpoint = Path("a/checkpoints/latest.safetensors")
     checkpoint.write_bytes(checkpoint.read_bytes()[:-8] + b"12345678")
-    assert "latest.safetensors cannot be read" in refusal(*words, "steps=50")
+    assert "latest.safetensors cannot be read" in refusal(*overrides, "steps=50")
     assert Path("a/result.json").exists()
     manifest = Path("a/manifest.json")
     manifest.write_text(manifest.read_text().replace('"format_version": 2', '"format_version": 3'))
-    assert "format 3" in refusal("evaluate", "run=a") and "Upgrade rlx" in refusal(*words)
+    assert "format 3" in refusal("evaluate", "run=a") and "Upgrade rlx" in refusal(*overrides)
 
 
 def test_a_run_folder_cannot_supply_code():

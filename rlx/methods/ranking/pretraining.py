@@ -9,7 +9,7 @@ from gymnasium import spaces
 from torch import Tensor, nn
 
 from rlx.core import plugins
-from rlx.core.episodes import Episodes
+from rlx.core.episodes import Episodes, spread_rows
 from rlx.core.protocols import Metrics, State
 from rlx.core.seeding import stream
 from rlx.methods.ranking import losses, snippets
@@ -134,7 +134,7 @@ class PretrainingLearner:
         return terms
 
     def sample_observations(self) -> np.ndarray:
-        return self.episodes.observations[np.unique(np.linspace(0, self.episodes.steps - 1, SAMPLE).astype(int))]
+        return self.episodes.observations[spread_rows(self.episodes.steps, SAMPLE)]
 
     def offset(self, rewards: np.ndarray) -> float:
         """What to subtract from the ranking reward, given its values at `sample_observations`.
