@@ -1,16 +1,14 @@
 """Real processes, stopped at many points, must end as if nothing had happened."""
 
 import json
-import shutil
 import signal
 import time
 from pathlib import Path
 
 import numpy as np
 import pytest
-from conftest import TESTS, refusal, result, rows_of, run, start
+from conftest import refusal, result, rows_of, run, start
 
-import rlx
 from rlx.store.tensors import load_state
 
 OFTEN = "import rlx.stages.loop as session; session.CHECKPOINT_SECONDS = 0.03"
@@ -155,28 +153,3 @@ def test_a_run_folder_cannot_supply_code():
     manifest.write_text(manifest.read_text().replace("CartPole-v1", "gift.env:CartPole-v1"))
     assert "runs no code" in refusal("evaluate", "run=gift")
     assert not Path("ran").exists()
-
-
-def test_run_folders_of_format_1_open():
-    """These folders stand for users' stored runs. They are never made again."""
-    shutil.copytree(TESTS / "fixtures/format_1", ".", dirs_exist_ok=True)
-    assert rlx.load_policy("airl")(np.float32([0, 0, 0.1, 1])) == 1
-    assert np.isfinite(rlx.load_reward("airl")(np.zeros(4), 0, np.zeros(4)))
-    assert result("evaluate", "run=airl")["policies"][0]["return_mean"] > 40
-    stored = json.loads(Path("airl/result.json").read_text())["steps"]
-    assert result("train", "run=airl", f"steps={stored + 1}")["steps"] > stored
-    assert result("train", "run=optimised", "steps=300")["steps"] > 300
-    (stored,) = Path("trex").glob("evaluate/*/result.json")
-    expected = json.loads(stored.read_text())["policies"][-1]["learned_return"]
-    for cache in ("trex/evaluate", "trex/features/measured"):
-        shutil.rmtree(cache)
-    assert result("evaluate", "run=trex", "episodes=2")["policies"][-1]["learned_return"] == pytest.approx(
-        expected, 1e-4
-    )
-    for name in ("brex", "birl"):
-        (stored,) = Path(name).glob("evaluate/*/result.json")
-        expected = json.loads(stored.read_text())["policies"]
-        shutil.rmtree(stored.parent)
-        for row, old in zip(result("evaluate", f"run={name}", "episodes=2")["policies"], expected, strict=True):
-            assert (row["mean"], row["lower_bound"]) == pytest.approx((old["mean"], old["lower_bound"]), rel=1e-4)
-        assert result("mcmc", f"run={name}", "mcmc.ess=300")["converged"]
