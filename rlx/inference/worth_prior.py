@@ -12,8 +12,8 @@ import numpy as np
 TERMS, TERM_CHANCE = 6, 0.4
 NOTCH = 2**0.25
 """Scales that are further apart split the posterior into modes, since many weights fix their own spread closely."""
-COMMON_SCALES, TERM_SCALES = NOTCH ** np.arange(-4, 17), NOTCH ** np.arange(17)
-"""In SDs of the residual, from 1/2 and from 1 to 16. Each is as likely as the others."""
+COMMON_SCALES, TERM_SCALES = NOTCH ** np.arange(-6, 19), NOTCH ** np.arange(-2, 19)
+"""In SDs of the residual, from 0.35 and from 0.7 to 23. Each is as likely as the others."""
 FAR = 100
 
 

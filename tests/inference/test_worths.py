@@ -23,9 +23,9 @@ MCMC = compose("mcmc", []).mcmc
 def from_prior(sums, count, rng):
     """As the manual states it. The worths have mean 0 and SD 1."""
     size = sums.shape[1]
-    variances = np.repeat(rng.choice(np.geomspace(0.5, 16, 21), (count, 1)) ** 2 / size, size, axis=1)
+    variances = np.repeat(rng.choice(np.logspace(-1.5, 4.5, 25, base=2), (count, 1)) ** 2 / size, size, axis=1)
     for _ in range(6):
-        picked, scales = rng.random(count) < 0.4, rng.choice(np.geomspace(1, 16, 17), count)
+        picked, scales = rng.random(count) < 0.4, rng.choice(np.logspace(-0.5, 4.5, 21, base=2), count)
         variances[np.arange(count), rng.integers(size, size=count)] += picked * scales**2
     weights = rng.normal(size=(count, size)) * np.sqrt(variances) / sums.std(axis=0)
     worths = weights @ sums.T + rng.normal(size=(count, len(sums)))
