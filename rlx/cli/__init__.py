@@ -50,13 +50,17 @@ def _run(arguments: list[str]) -> None:
     parser = _Parser(add_help=False, allow_abbrev=False)
     parser.add_argument("typed", nargs="*")
     parser.add_argument("--config-dir", "-cd", type=Path)
-    for names in (("--help", "-h"), ("--multirun", "-m"), ("--resolve",), ("--version",), ("--hydra-help",)):
+    for names in (("--help", "-h"), ("--resolve",), ("--version",), ("--hydra-help",)):
         parser.add_argument(*names, action="store_true")
-    parser.add_argument("--cfg", "-c", choices=["job", "hydra", "all"])
+    modes = parser.add_mutually_exclusive_group()
+    modes.add_argument("--multirun", "-m", action="store_true")
+    modes.add_argument("--cfg", "-c", choices=["job", "hydra", "all"])
     parser.add_argument("--package", "-p")
-    parser.add_argument("--info", "-i", nargs="?", const="all")
+    modes.add_argument("--info", "-i", nargs="?", const="all")
     given = vars(parser.parse_intermixed_args(arguments))
     typed, config_dir = given.pop("typed"), given.pop("config_dir")
+    if (given["resolve"] or given["package"]) and not (given["cfg"] or given["help"]):
+        parser.error("--resolve and --package go with --cfg")
     if given.pop("version"):
         print(f"rlx {__version__}")
     elif not typed or typed == ["help"]:

@@ -24,7 +24,7 @@ from rlx.cli import sweeps
 from rlx.config.files import CONF, tuning, write_added_files
 from rlx.config.identity import OUTPUTS
 from rlx.config.job import implied_overrides, make_job
-from rlx.config.overrides import for_hydra, key_of, quote, value_of
+from rlx.config.overrides import CHOSEN, for_hydra, key_of, quote, value_of
 from rlx.core import plugins
 from rlx.core.errors import InputError
 from rlx.core.version import STARTED
@@ -58,6 +58,8 @@ def launch(command: str, typed: Sequence[str], flags: Sequence[str], config_dir:
         runs.check(job)
     # Hydra composes each job once more, and needs the groups that a named run folder implies to do it.
     implied = [each for each in implied_overrides(jobs[0].overrides, config_dir) if key_of(each) != "run"]
+    # It also composes once without the swept groups, where a typed key of theirs would be unknown.
+    implied += [each for each in planned[0] if key_of(each) in CHOSEN and each not in overrides]
     implied += sweeps.prepare_launcher(overrides) if sweep else tuning([*implied, *overrides], config_dir)
     implied += sweeps.prepare_search(jobs[0]) if search else []
     name = datetime.now().strftime("%Y-%m-%d_%H-%M-%S_%f")

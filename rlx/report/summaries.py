@@ -32,7 +32,7 @@ def train(result: Result) -> list[str]:
     if "return_mean" in result:
         spread = f"{number(result['return_mean'])} +/- {number(result['return_std'])}"
         lines.append(f"True return       {spread} over {result['episodes']} fresh episodes")
-    if "learned_return" in result:
+    if "learned_return" in result and result.get("lower_bound") is None:  # a bound has another zero
         lines.append(f"Learned return    {number(result['learned_return'])}")
     if "best_demo_return" in result:
         lines.append(f"Best demo         {number(result['best_demo_return'])}")

@@ -48,6 +48,13 @@ def test_each_job_of_a_sweep_has_its_own_tuned_settings():
     assert [each["algo"]["state_only"] for each in configs] == [False, False, True, False]
 
 
+def test_a_key_of_a_swept_group_applies_to_each_choice():
+    swept = ("algo=gail,airl", "algo.clone_steps=0", "env=cartpole,pendulum", "env.horizon=5")
+    ran = run("train", "-m", *swept, "rl.rollout=4", "steps=1", "threads=1")
+    assert ran.status == 0, ran.err
+    assert len(list(Path("outputs").glob("*/*/algo.clone_steps=0,env.horizon=5,*/seed_0/result.json"))) == 4
+
+
 def test_parallel_jobs_share_a_run_and_pair_up_in_later_stages():
     overrides = ("-m", "algo=brex", "env=gridworld", "seed=0,1", "algo.beta=1,2", "mcmc.ess=300")
     for command in ("mcmc", "evaluate"):
