@@ -3,7 +3,7 @@
 P(i is preferred to j) = lapse / 2 + (1 - lapse) * sigmoid((u_i - u_j) / noise), where u are the worths.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -63,12 +63,20 @@ class Block:
 class Answers:
     """Worths are [item, chain], and the noise and the lapse rate [chain]."""
 
-    def __init__(self, pairs: np.ndarray, items: int) -> None:
+    def __init__(self, pairs: np.ndarray, items: int, far: Sequence[int] = ()) -> None:
         """Each row of `pairs` is (better, worse). Repeats count as often as they stand."""
         codes, counts = np.unique(pairs @ [items, 1], return_counts=True)
         self.pairs, self.counts = np.column_stack(np.divmod(codes, items)), counts.astype(np.float32)
         self.items = items
         self.blocks = self.steering = self._blocks(np.arange(len(codes)))
+        one_sided = [item for item in far if not (self.pairs == item).any(axis=0).all()]
+        self.cliffs = np.isin(self.pairs, one_sided).any(axis=1)
+        """The pairs of a `far` item that only wins or only loses. Its worth is so unsure that they have no slope to
+        follow, and a trajectory that crosses one is refused however short its steps."""
+
+    def over_a_cliff(self, worths: np.ndarray) -> np.ndarray:
+        better, worse = self.pairs[self.cliffs].T
+        return (worths[better] < worths[worse]).any(axis=0)
 
     def _blocks(self, rows: np.ndarray) -> list[Block]:
         parts = np.array_split(rows, len(rows) // BLOCK + 1)
@@ -76,6 +84,7 @@ class Answers:
 
     def steer_by(self, rows: np.ndarray) -> None:
         """Only these pairs count in the gradient, which shapes proposals and never judges them."""
+        rows = rows[~self.cliffs[rows]]
         self.steering = self.blocks if len(rows) == len(self.pairs) else self._blocks(rows)
 
     def log_likelihood(self, worths: np.ndarray, noise: np.ndarray, lapse: np.ndarray) -> np.ndarray:

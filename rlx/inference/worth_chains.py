@@ -154,7 +154,7 @@ class WorthChains:
         return self._curvatures / self.residual[:, None] ** 2 + answers + frame.spreads / (4 * self.slack**2)
 
     def move_worths(self, frame: Frame, angles: np.ndarray, steps: int, rng: np.random.Generator) -> float:
-        """Hamiltonian Monte Carlo. Returns the share of chains that moved.
+        """Hamiltonian Monte Carlo. Returns the share of chains that moved, of those that met no cliff.
 
         Unlike a leapfrog's, these drifts and kicks turn a Gaussian whose precision is the masses through each chain's
         angle without error. So only what departs from that limits the step, which in many dimensions is twice as long.
@@ -182,7 +182,8 @@ class WorthChains:
             worths = self._worths(contrasts)
             momentum += (last := push(contrasts, worths))
         reached = contrasts.astype(float)
-        return float(self._offer(reached, worths, log_density(reached, momentum - last / 2) - before, rng).mean())
+        moved = self._offer(reached, worths, log_density(reached, momentum - last / 2) - before, rng)
+        return float(moved.sum() / max(1, np.sum(moved | ~self.answers.over_a_cliff(worths))))
 
     def state(self) -> State:
         return {name: getattr(self, name) for name in SAVED} | {"structure": vars(self.structure)}

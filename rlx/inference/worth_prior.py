@@ -15,6 +15,7 @@ NOTCH = 2**0.25
 COMMON_SCALES, TERM_SCALES = NOTCH ** np.arange(-6, 19), NOTCH ** np.arange(-2, 19)
 """In SDs of the residual, from 0.35 and from 0.7 to 23. Each is as likely as the others."""
 FAR = 100
+"""In SDs of the ranked episodes' sums."""
 
 
 @dataclass(frozen=True)

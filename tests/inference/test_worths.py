@@ -124,6 +124,18 @@ def test_a_resumed_sampler_draws_the_same(preferences, scale, stop, tmp_path):
     np.testing.assert_array_equal(resumed.draws, whole.draws)
 
 
+def test_a_far_policy_that_is_ranked_last_stays_last_and_does_not_shorten_the_steps():
+    """It is far out on a feature that says nothing of the ranking, so only its own answers hold it down."""
+    rng = np.random.default_rng(0)
+    sums = np.vstack([np.column_stack([np.arange(8), rng.normal(size=8)]), [3.5, 1e4]])
+    pairs = ranked_pairs(np.append(np.arange(8), -1))
+    sampler = WorthSampler(sums, 8, pairs, np.ones(2), replace(MCMC, chains=32), 0)
+    for _ in range(WARM_UP + 4):
+        sampler.advance()
+    items = sampler.result()[1].items
+    assert sampler.step_size > 0.3 and np.mean(items[..., 8] < items[..., :8].min(axis=-1)) > 0.95
+
+
 def test_a_policy_far_from_the_episodes_does_not_blur_their_worths():
     sums = np.append(np.linspace(0, 1, 8), 1e7)[:, None]
     sampler = WorthSampler(sums, 8, ranked_pairs(sums[:, 0]), np.ones(1), replace(MCMC, chains=8), 0)
