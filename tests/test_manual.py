@@ -34,12 +34,13 @@ def commands(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if commands(page)], ids=lambda page: page.name)
-def test_quick_commands_run_and_the_others_have_valid_keys(page):
+@pytest.mark.parametrize("runs", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_commands_have_valid_keys_and_the_quick_ones_run(page, runs):
     for command, *words in commands(page):
-        if any(NOT_QUICK.search(word) for word in words if not word.startswith("preferences=outputs/")):
+        if not runs or any(NOT_QUICK.search(word) for word in words if not word.startswith("preferences=outputs/")):
             if "--config-dir" not in words and page.name != "plugins.md":  # its own tests run those
-                for job in expand([word for word in words if word != "-m" and "hydra" not in word]):
-                    compose(command, [for_hydra(word, sweep=False) for word in job])
+                for job in expand([for_hydra(word, True) for word in words if word != "-m" and "hydra" not in word]):
+                    compose(command, job)
             continue
         with mock.patch("sys.stdin", io.StringIO("left\n")):
             ran = run(command, *words, *SMALL.get(command, []))

@@ -22,7 +22,7 @@ def finish(*overrides, **options):
     return process.returncode, out, err
 
 
-@pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local", "ray"])
+@pytest.mark.parametrize("launcher", ["basic", "joblib", "submitit_local", pytest.param("ray", marks=pytest.mark.slow)])
 def test_one_failure_is_recorded_and_the_rest_is_not_run_again(launcher):
     overrides = ("train", "-m", *SLIDE, "env.kwargs.crash=true,false", f"hydra/launcher={launcher}")
     status, out, err = finish(*overrides)
@@ -55,6 +55,7 @@ def test_a_key_of_a_swept_group_applies_to_each_choice():
     assert len(list(Path("outputs").glob("*/*/algo.clone_steps=0,env.horizon=5,*/seed_0/result.json"))) == 4
 
 
+@pytest.mark.slow
 def test_parallel_jobs_share_a_run_and_pair_up_in_later_stages():
     overrides = ("-m", "algo=brex", "env=gridworld", "seed=0,1", "algo.beta=1,2", "mcmc.ess=300")
     for command in ("mcmc", "evaluate"):
@@ -65,6 +66,7 @@ def test_parallel_jobs_share_a_run_and_pair_up_in_later_stages():
     assert all(each["posterior"].startswith(each["run"]) for each in found)
 
 
+@pytest.mark.slow
 def test_a_pre_empted_job_is_queued_again_and_resumes():
     overrides = ("train", "algo=bc", "env=pendulum", "steps=3000")
     process = start(*overrides, "-m", "run=stormy", "hydra/launcher=submitit_local", "threads=1")
@@ -139,6 +141,7 @@ def test_wandb_gets_each_stage_with_its_config_metrics_and_exit_status():
     assert parts(wandb_records("broken")[0], "exit")[0]["exit_code"] == 1
 
 
+@pytest.mark.slow
 def test_a_search_that_is_stopped_resumes_and_needs_no_reward():
     result("demos", "env=cartpole", "demo_episodes=2", "out=with.npz")
     with np.load("with.npz") as arrays:

@@ -136,6 +136,7 @@ def test_practice_serves_the_ball_and_counts_each_life():
 
 
 @pytest.mark.parametrize("game", ["breakout", "spaceinvaders"])
+@pytest.mark.slow
 def test_practice_is_restored_across_games_that_were_not_seeded(game):
     task = task_of(f"env={game}").for_training(by_life=True, replayable=True)
     original, restored = Simulator(task, 2, 0), Simulator(task, 2, 0)

@@ -73,7 +73,8 @@ def test_the_sampler_matches_a_weighted_sample_of_the_prior(pace, monkeypatch):
         np.testing.assert_allclose(below, level, atol=0.02 if level == 0.5 else 0.01)
 
 
-@pytest.mark.parametrize(("problems", "items"), [(16, 8), pytest.param(300, 24, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize(("problems", "items"), [(16, 8), (300, 24)])
 def test_true_values_have_uniform_ranks_among_the_draws(problems, items):
     rng, ranks = np.random.default_rng(1), []
     for seed in range(problems):

@@ -134,6 +134,7 @@ def test_sac_recomputes_rewards_whenever_it_draws_a_batch():
     torch.testing.assert_close(batch.rewards, 19 * batch.observations[:, :1] + tail * batch.dones)
 
 
+@pytest.mark.slow
 def test_gail_runs_on_breakout_with_frames_as_bytes():
     small = (
         "env.horizon=20",
@@ -150,6 +151,7 @@ def test_gail_runs_on_breakout_with_frames_as_bytes():
     assert update.call_args.args[0].buffer.samples.observations.dtype == torch.uint8
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_result():
     overrides = (
         "train",

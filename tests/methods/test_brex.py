@@ -145,6 +145,7 @@ def phi(obs):
     return obs.reshape(len(obs), 1) + np.array([0, 2])
 
 
+@pytest.mark.slow
 def test_vector_pipeline_ranks_new_episodes_and_detects_a_stale_cache():
     result("train", "algo=rl", "env=pendulum", "steps=50000", "run=teacher")
     for name, seed in (("ranked", 0), ("held_out", 1)):
@@ -185,6 +186,7 @@ def test_the_encoder_cannot_see_the_score():
     assert (plain - played).abs().max() > 1e-5
 
 
+@pytest.mark.slow
 def test_breakout_from_pixels_to_a_caught_noop():
     lines = (BUNDLED / "breakout.jsonl").read_text().splitlines()
     Path("few.jsonl").write_text("\n".join(lines[1:8:2]))

@@ -86,6 +86,7 @@ def test_train_says_when_the_features_only_count_time():
     assert "no more about this ranking than the clock" in run("train", "algo=brex", *SLIDE, "demos=clock.npz").out
 
 
+@pytest.mark.slow
 def test_both_models_share_a_run_and_the_encoder_is_trained_when_it_is_needed():
     write_noise(rewards=np.repeat(np.arange(16.0), 10))
     keys = ("algo=brex", *SLIDE, "demos=noise.npz")

@@ -38,6 +38,7 @@ def write_slides(path, speeds, rewards=lambda actions: actions):
 
 
 @pytest.mark.parametrize("algo", ["trex", "brex"])
+@pytest.mark.slow
 def test_a_policy_beats_the_best_ranked_episode_even_under_other_dynamics(algo):
     write_slides("slow.npz", np.linspace(-0.3, 0.3, 8))
     result("train", f"algo={algo}", *RANKED, "run=ranked")
@@ -57,6 +58,7 @@ def test_a_policy_beats_the_best_ranked_episode_even_under_other_dynamics(algo):
 
 
 @pytest.mark.parametrize("algo", ["trex", "brex"])
+@pytest.mark.slow
 def test_the_fall_that_ends_the_better_runs_is_not_rewarded(algo):
     """The second value says that it lies fallen, as the better episodes do after their run. The worst only stand."""
     runs, time = np.array([0, 0, 0, 10, 20, 30, 40, 50])[:, None], np.arange(300)
@@ -164,6 +166,7 @@ def test_epic_of_independent_state_rewards_is_the_root_of_a_half():
     assert found == pytest.approx(0.5**0.5, abs=0.04)
 
 
+@pytest.mark.slow
 def test_the_maze_reward_moves_to_the_other_maze_and_is_drawn():
     result("train", "algo=airl", "env=pointmaze_left", "steps=16384", "run=maze")
     evaluated = result("evaluate", "run=maze", "episodes=2")
@@ -192,6 +195,7 @@ def test_what_is_no_reward_is_refused():
     assert not Path("outputs").exists()
 
 
+@pytest.mark.slow
 def test_seeds_pair_up_with_their_own_reward_and_each_posterior_gets_its_own_run():
     grid = ("env=gridworld", "env.size=3")
     for seed in (0, 1):
@@ -229,6 +233,7 @@ def test_default_runs_transfer_the_maze_reward():
 
 
 @pytest.mark.parametrize("optimizer", ["ppo", "sac"])
+@pytest.mark.slow
 def test_a_cautious_policy_learns_and_resumes_to_the_same_result(optimizer):
     write_slides("slow.npz", np.linspace(-0.3, 0.3, 8))
     result("train", "algo=brex", *SLIDE, "demos=slow.npz", "run=ranked")

@@ -58,6 +58,7 @@ def test_a_failing_teacher_loses_nothing_and_nothing_is_asked_twice(mood, messag
     assert Path("moody/policy.safetensors").read_bytes() == Path("calm/policy.safetensors").read_bytes()
 
 
+@pytest.mark.slow
 def test_the_best_of_several_starts_goes_on_and_a_stop_among_them_changes_nothing(monkeypatch):
     monkeypatch.setattr("rlx.methods.preferences.learner.FEWEST_STEPS_TO_RESTART", 0)
     monkeypatch.setattr("rlx.methods.preferences.learner.ROUNDS", 4)

@@ -108,6 +108,7 @@ def test_birl_from_training_to_exact_values():
 
 
 @pytest.mark.parametrize("algo", ["gail", "airl", "rl"])
+@pytest.mark.slow
 def test_policy_learners_run_on_a_table(algo):
     trained = result("train", f"algo={algo}", "env=gridworld", "steps=30000", "rl.rollout=16", "env.demonstrations=100")
     optimal = result("demos", "env=gridworld", "env.demonstrations=100")["return_mean"]

@@ -71,7 +71,9 @@ def test_the_page_stands_alone_and_names_stay_text():
     [
         (["algo=trex", "env=pendulum", "env.horizon=30"], 30),
         (["algo=airl", "env=pointmaze_left"], 100),
-        (["algo=airl", "env=breakout", "env.horizon=25", "demo_episodes=1", "rl.envs=1"], 25),
+        pytest.param(
+            ["algo=airl", "env=breakout", "env.horizon=25", "demo_episodes=1", "rl.envs=1"], 25, marks=pytest.mark.slow
+        ),
     ],
 )
 def test_clips_move_and_trace_the_reward(overrides, frames):

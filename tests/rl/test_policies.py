@@ -40,7 +40,7 @@ def assert_exports_the_same(run, env):
         ("discrete", "multi"),
         ("multi", "discrete"),
         ("dict", "box"),
-        ("image", "discrete"),
+        pytest.param("image", "discrete", marks=pytest.mark.slow),
         ("offset", "offset"),
     ],
 )

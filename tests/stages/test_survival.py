@@ -53,13 +53,18 @@ def wait_for_a_new_checkpoint(process, folder):
 STOPS = (signal.SIGKILL, signal.SIGTERM, signal.SIGKILL, signal.SIGINT)
 
 
-@pytest.mark.parametrize("every_stop", [False, pytest.param(True, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("name", JOBS)
-def test_killed_runs_resume_to_the_identical_result(name, every_stop):
-    """Starting a process is most of the cost, so in the quick tests the jobs take turns at the ways to stop."""
+@pytest.mark.parametrize(
+    ("name", "stops"),
+    [
+        ("rl", [signal.SIGKILL]),
+        ("worths", [signal.SIGTERM]),
+        *(pytest.param(name, STOPS, marks=pytest.mark.slow) for name in JOBS),
+    ],
+)
+def test_killed_runs_resume_to_the_identical_result(name, stops):
     overrides, rng = [*JOBS[name].split(), "threads=1"], np.random.default_rng(0)
     result(*overrides, "run=calm")
-    for stop in STOPS if every_stop else [STOPS[list(JOBS).index(name) % len(STOPS)]]:
+    for stop in stops:
         process = start(*overrides, "run=stormy", prelude=OFTEN)
         wait_for_a_new_checkpoint(process, "stormy")
         time.sleep(rng.uniform(0, 0.08))
@@ -74,7 +79,7 @@ def test_killed_runs_resume_to_the_identical_result(name, every_stop):
 @pytest.mark.parametrize(
     "command",
     [
-        "train algo=bc env=cartpole steps=50",
+        pytest.param("train algo=bc env=cartpole steps=50", marks=pytest.mark.slow),
         "mcmc algo=birl env=gridworld env.size=3 mcmc.ess=200 mcmc.chains=8 mcmc.rhat=1.2",
     ],
 )
