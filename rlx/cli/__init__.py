@@ -11,7 +11,6 @@ from typing import NoReturn
 
 from rlx.core.errors import InputError, RlxError, unknown
 from rlx.core.version import __version__
-from rlx.report.summaries import printable
 
 COMMANDS = {
     "train": "learn a policy, a reward or features",
@@ -96,5 +95,7 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
+    from rlx.report.summaries import printable  # it imports NumPy, which must wait for `main` to limit its threads
+
     print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
     sys.exit(status)

@@ -174,3 +174,8 @@ def test_each_job_is_one_offline_wandb_run_when_nobody_is_logged_in(tmp_path):
 def test_a_wandb_failure_does_not_cost_the_result():
     ran = run("train", *QUICK, "wandb.mode=offline", "wandb.project=no/slashes")
     assert ran.status == 0 and "wandb did not finish cleanly" in ran.err and "True return" in ran.out
+
+
+def test_numpy_is_not_loaded_before_its_threads_are_limited():
+    process = start("--version", prelude="import sys, rlx.cli; assert 'numpy' not in sys.modules")
+    assert process.wait() == 0, process.communicate()
