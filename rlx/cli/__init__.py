@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from rlx.core.errors import InputError, RlxError, unknown
+from rlx.core.errors import InputError, RlxError, printable, unknown
 from rlx.core.version import __version__
 
 COMMANDS = {
@@ -95,7 +95,5 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> NoReturn:
-    from rlx.report.summaries import printable  # it imports NumPy, which must wait for `main` to limit its threads
-
     print(*map(printable, message.split("\n")), sep="\n", file=sys.stderr)
     sys.exit(status)

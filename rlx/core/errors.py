@@ -32,6 +32,11 @@ class Interrupted(KeyboardInterrupt):
     """A signal stopped the work, and what was done is saved. It ends a whole sweep, not just one job."""
 
 
+def printable(text: str) -> str:
+    """A user's text with nothing in it that a terminal would obey."""
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
+
+
 def unknown(kind: str, name: object, choices: Iterable[str]) -> InputError:
     """The error for a name that is not among the valid ones."""
     valid = list(choices)

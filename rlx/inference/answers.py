@@ -68,11 +68,12 @@ class Answers:
         codes, counts = np.unique(pairs @ [items, 1], return_counts=True)
         self.pairs, self.counts = np.column_stack(np.divmod(codes, items)), counts.astype(np.float32)
         self.items = items
-        self.blocks = self.steering = self._blocks(np.arange(len(codes)))
+        self.blocks = self._blocks(np.arange(len(codes)))
         one_sided = [item for item in far if not (self.pairs == item).any(axis=0).all()]
         self.cliffs = np.isin(self.pairs, one_sided).any(axis=1)
         """The pairs of a `far` item that only wins or only loses. Its worth is so unsure that they have no slope to
         follow, and a trajectory that crosses one is refused however short its steps."""
+        self.steer_by(np.arange(len(codes)))
 
     def over_a_cliff(self, worths: np.ndarray) -> np.ndarray:
         better, worse = self.pairs[self.cliffs].T

@@ -80,8 +80,9 @@ class WorthPrior:
         centring = helmert(len(standardized))
         contrasted = centring @ standardized
         spectrum, axes = np.linalg.eigh(contrasted * shares @ contrasted.T)
+        self.far = np.flatnonzero(np.abs(standardized).max(axis=1, initial=0) >= FAR).tolist()
         # Products with the axes are most of the work, but a policy far from the episodes would round their worths away.
-        self.dtype = np.float32 if np.abs(standardized).max(initial=0) < FAR else np.float64
+        self.dtype = np.float64 if self.far else np.float32
         self.axes, self.shares, self.size = (axes.T @ centring).astype(self.dtype), shares, len(spectrum)
         self.columns = np.vstack([contrasted.T @ axes, np.zeros(self.size)])
         self.chances = np.append(TERM_CHANCE * shares, 1 - TERM_CHANCE * shares.sum())

@@ -12,7 +12,7 @@ from rlx.inference.sampler import ROUND, Sampler
 from rlx.inference.settings import Mcmc
 from rlx.inference.worth_chains import WorthChains
 from rlx.inference.worth_frame import Frame
-from rlx.inference.worth_prior import FAR, WorthPrior
+from rlx.inference.worth_prior import WorthPrior
 from rlx.inference.worths import Worths
 
 CHAINS, FEW_ITEMS = 96, 128
@@ -68,12 +68,11 @@ class WorthSampler(Sampler):
         self.items, self.ranked, self.columns = len(sums), ranked, Columns.of(sums, ranked)
         self.sums, self.shares = sums, shares
         self.standardized, shares = self.columns.standardized(sums)[:, self.columns.varied], shares[self.columns.varied]
-        far = np.flatnonzero(np.abs(self.standardized).max(axis=1, initial=0) > FAR).tolist()
-        prior, answers = WorthPrior(self.standardized, shares / (shares.sum() or 1)), Answers(pairs, len(sums), far)
+        prior = WorthPrior(self.standardized, shares / (shares.sum() or 1))
+        answers = Answers(pairs, len(sums), prior.far)
         self.pace = MANY if len(answers.pairs) > max(MANY_PAIRS, MANY_EACH * self.items) else FEW
         self.step_size, self.travel, self.sweeps = 0.5, self.pace.travel, 0
         self.stiffness, self.pulls, self.steering = np.zeros(0), np.zeros(0), np.arange(len(answers.pairs))
-        answers.steer_by(self.steering)
         rng, wins = stream(seed, "prior"), net_wins(pairs, self.items)
         worths = wins / max(wins.std(), 1) + 0.3 * rng.standard_normal((self.chain_count, self.items))
         with np.errstate(all="ignore"):

@@ -5,7 +5,7 @@ import textwrap
 import unicodedata
 from collections.abc import Callable, Sequence
 
-from rlx.report.summaries import printable
+from rlx.core.errors import printable
 from rlx.report.tables import Table
 
 MARK = "Written by rlx report"

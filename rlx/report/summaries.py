@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from rlx.core.errors import printable
 from rlx.report import tables
 from rlx.report.tables import number
 
@@ -20,11 +21,6 @@ COLUMNS = {
     "policy_loss_bound": "loss bound",
     "length_mean": "length",
 }
-
-
-def printable(text: str) -> str:
-    """A user's text with nothing in it that a terminal would obey."""
-    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
 
 
 def train(result: Result) -> list[str]:
